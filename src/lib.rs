@@ -1,0 +1,2 @@
+//! Shardwright.
+pub mod cli;
