@@ -1,2 +1,32 @@
-//! Shardwright.
+//! Shardwright, a MySQL-protocol sharding proxy: many MySQL servers answer as one.
+//!
+//! A module uses only those listed after it. `docs/architecture.md` follows a query through them.
+
 pub mod cli;
+
+pub mod session;
+
+pub mod ddl;
+
+pub mod exec;
+
+pub mod txn;
+
+pub mod meta;
+
+pub mod shard;
+
+pub mod wire;
+
+pub mod planner;
+
+pub mod catalog;
+
+pub mod sql;
+
+pub mod value;
+
+pub mod config;
+pub mod error;
+pub mod settings;
+pub mod telemetry;

@@ -1,1 +1,51 @@
-//! The command line.
+//! The command line: arguments in, a running proxy or demo out.
+
+pub mod demo;
+pub mod local;
+mod serve;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use tokio::runtime::{Builder, Runtime};
+
+/// Every pass over a statement recurses, down to the depth that `sql::parse` allows. Only the pages that a
+/// thread touches cost memory.
+const STACK_SIZE: usize = 256 << 20;
+
+/// A MySQL-protocol sharding proxy: many MySQL servers answer as one
+#[derive(Parser)]
+#[command(version)]
+enum Command {
+    /// Serve MySQL clients from the shards that a config file lists
+    Serve(serve::Args),
+    /// Start a local cluster with a small shop in it, and show three kinds of join
+    Demo(demo::Args),
+}
+
+pub fn main() -> ExitCode {
+    match run(Command::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    let clients = runtime("client")?;
+    match command {
+        Command::Demo(args) => clients.block_on(demo::run(args)),
+        Command::Serve(args) => {
+            let workers = runtime("worker")?;
+            let served = clients.block_on(serve::run(args, workers.handle().clone()));
+            [clients, workers].into_iter().for_each(Runtime::shutdown_background);
+            served
+        }
+    }
+}
+
+fn runtime(name: &str) -> std::io::Result<Runtime> {
+    Builder::new_multi_thread().thread_name(name).thread_stack_size(STACK_SIZE).enable_all().build()
+}

@@ -1,0 +1,107 @@
+//! `shardwright serve`: start up, accept clients, and shut down on a signal.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::runtime::Handle;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::config::Config;
+use crate::meta::Meta;
+use crate::session::{Proxy, serve_client};
+use crate::telemetry;
+
+const UPKEEP_INTERVAL: Duration = Duration::from_secs(1);
+/// How long running statements get to end at shutdown.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
+const BACKLOG: u32 = 4096;
+
+#[derive(clap::Args, Debug)]
+pub struct Args {
+    /// The TOML file that lists the users and the shards
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+}
+
+/// Heavy queries run on `workers`.
+pub async fn run(args: Args, workers: Handle) -> Result<()> {
+    let config = Config::load(&args.config)?;
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    telemetry::start_logging();
+    if let Some(address) = config.metrics_listen {
+        telemetry::serve_metrics(address).with_context(|| format!("cannot serve metrics on {address}; change metrics_listen"))?;
+    }
+    let (address, meta) = (config.listen, Meta::open(&config).await.with_context(|| format!("cannot open the cluster of {}", args.config.display()))?);
+    let proxy = Arc::new(Proxy::new(config, meta, workers));
+    recover(&proxy).await;
+
+    let listener = listen(address).with_context(|| format!("cannot listen on {address}; change listen"))?;
+    tracing::info!(%address, "ready for connections");
+    tokio::select! {
+        () = accept(listener, &proxy) => {}
+        _ = tokio::spawn(background_work(proxy.clone())) => anyhow::bail!("recovery has stopped"),
+        _ = interrupt.recv() => {}
+        _ = terminate.recv() => {}
+    }
+    let _ = tokio::time::timeout(SHUTDOWN_GRACE, shut_down(&proxy)).await;
+    Ok(())
+}
+
+/// Finishes what an earlier run left. A shard that is down stays closed to clients until that has been done.
+async fn recover(proxy: &Proxy) {
+    for shard in proxy.meta.cluster.ids() {
+        if let Err(error) = proxy.coordinator.settle(shard).await {
+            tracing::warn!(%error, "starting without a shard");
+        }
+    }
+    if let Err(error) = proxy.ddl.resume().await {
+        tracing::warn!(%error, "a schema change will be finished later");
+    }
+}
+
+fn listen(address: std::net::SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.set_keepalive(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+async fn accept(listener: TcpListener, proxy: &Arc<Proxy>) {
+    loop {
+        match listener.accept().await {
+            Ok((socket, _)) => _ = tokio::spawn(serve_client(proxy.clone(), socket)),
+            Err(error) => {
+                // Most likely out of file descriptors, which a moment may cure.
+                tracing::warn!(%error, "cannot accept a connection");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+}
+
+async fn background_work(proxy: Arc<Proxy>) {
+    let follow_catalog = async {
+        loop {
+            tokio::time::sleep(UPKEEP_INTERVAL).await;
+            if let Err(error) = proxy.meta.store.refresh().await.and(proxy.ddl.resume().await) {
+                tracing::debug!(%error, "could not follow the catalog");
+            }
+        }
+    };
+    tokio::join!(follow_catalog, proxy.coordinator.recover_continuously(), proxy.coordinator.detect_deadlocks());
+}
+
+async fn shut_down(proxy: &Proxy) {
+    let sessions = &proxy.coordinator.activities;
+    sessions.iter().for_each(|session| session.close());
+    while !sessions.is_empty() {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    if let Err(error) = proxy.meta.sequences.release().await {
+        tracing::warn!(%error, "could not hand unused ids back");
+    }
+}

@@ -1,0 +1,175 @@
+//! The TOML file: in comes its text, out comes a checked [`Config`] or a message with file, line and remedy.
+
+mod check;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::SocketAddr;
+use std::num::NonZeroU32;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use bytesize::ByteSize;
+use serde::Deserialize;
+use toml::Spanned;
+
+pub const MAX_PARTITIONS: u32 = 1024;
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    #[serde(default = "default_listen")]
+    pub listen: SocketAddr,
+    pub metrics_listen: Option<SocketAddr>,
+    /// Connections per shard.
+    #[serde(default = "default_pool_size")]
+    pub pool_size: NonZeroU32,
+    #[serde(default)]
+    pub users: Vec<User>,
+    #[serde(default)]
+    pub shards: Vec<Shard>,
+    #[serde(default)]
+    pub executor: Executor,
+    #[serde(default)]
+    tables: BTreeMap<Spanned<String>, TableRule>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct User {
+    pub name: Spanned<String>,
+    pub password: Secret,
+    #[serde(default)]
+    pub admin: bool,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Shard {
+    pub name: Spanned<String>,
+    pub url: Spanned<Secret>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Executor {
+    pub memory_limit: ByteSize,
+    pub spill_directory: PathBuf,
+    /// A join whose smaller input is estimated at no more rows than this is broadcast, not shuffled.
+    pub broadcast_join_rows: u64,
+}
+
+/// The layout that a plain `CREATE TABLE` gets.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TableRule {
+    pub shard_by: Option<Columns>,
+    pub partitions: Option<u32>,
+    #[serde(default)]
+    pub broadcast: bool,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(untagged, expecting = "expected a column name or a list of column names")]
+pub enum Columns {
+    One(String),
+    Several(Vec<String>),
+}
+
+/// Text that no `Debug` output or error message shows.
+#[derive(Deserialize)]
+#[serde(try_from = "toml::Value")]
+pub struct Secret(String);
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ConfigError(String);
+
+/// What is wrong, where in the text, and what to do about it.
+struct Problem {
+    span: Range<usize>,
+    message: String,
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Config, ConfigError> {
+        let text = std::fs::read_to_string(path).map_err(|error| {
+            ConfigError(format!("{}: {error}; give --config a readable TOML file in UTF-8", path.display()))
+        })?;
+        Config::parse(&text, path)
+    }
+
+    fn parse(text: &str, path: &Path) -> Result<Config, ConfigError> {
+        // The library's own report quotes the line, which may hold a password.
+        let parsed = toml::from_str::<Config>(text).map_err(|error| Problem {
+            span: error.span().unwrap_or_default(),
+            message: format!("{}; correct or remove this entry", error.message().trim_end()),
+        });
+        parsed.and_then(|config| check::check(&config).map(|()| config)).map_err(|problem| {
+            let line = text.bytes().take(problem.span.start).filter(|byte| *byte == b'\n').count() + 1;
+            ConfigError(format!("{}, line {line}: {}", path.display(), problem.message))
+        })
+    }
+
+    pub fn rule(&self, database: &str, table: &str) -> Option<&TableRule> {
+        self.tables.get(format!("{database}.{table}").as_str())
+    }
+}
+
+impl Shard {
+    pub fn options(&self) -> Result<mysql_async::Opts, mysql_async::UrlError> {
+        mysql_async::Opts::from_url(self.url.get_ref().expose())
+    }
+}
+
+impl Columns {
+    pub fn names(&self) -> &[String] {
+        match self {
+            Columns::One(name) => std::slice::from_ref(name),
+            Columns::Several(names) => names,
+        }
+    }
+}
+
+impl Secret {
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<toml::Value> for Secret {
+    type Error = &'static str;
+
+    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+        match value {
+            toml::Value::String(text) => Ok(Secret(text)),
+            _ => Err("expected a string in quotes"),
+        }
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("<secret>")
+    }
+}
+
+impl Default for Executor {
+    fn default() -> Self {
+        Executor {
+            memory_limit: ByteSize::gib(1),
+            spill_directory: std::env::temp_dir(),
+            broadcast_join_rows: 100_000,
+        }
+    }
+}
+
+fn default_listen() -> SocketAddr {
+    SocketAddr::from(([127, 0, 0, 1], 3307))
+}
+
+fn default_pool_size() -> NonZeroU32 {
+    const { NonZeroU32::new(64).unwrap() }
+}

@@ -1,0 +1,316 @@
+//! From a distributed plan to operators. The planner knows no types; here MySQL is asked for those of each
+//! fragment, on the empty prototypes, and the rest follow from them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
+use super::aggregate::Aggregate;
+use super::eval::typing::{domain, merged};
+use super::eval::KeyPart;
+use super::kept::{Kept, Share};
+use super::rowwise::{Limit, Rowwise, Step};
+use super::scan::Scan;
+use super::sort::{Input, Sort};
+use super::union::{Recursive, Union};
+use super::{Executor, Operator, Program, window};
+use crate::catalog::{Catalog, HOME};
+use crate::error::{Error, Result};
+use crate::planner::DistributedPlan;
+use crate::planner::expr::{ColumnId, Expr};
+use crate::planner::placement::Placement;
+use crate::planner::plan::{self, Amount, FrameEdge, Plan, Slot, SortKey, View, WindowFunction, ids};
+use crate::planner::render::{self, Dialect, Sql, Tables};
+use crate::settings::Setting;
+use crate::shard::Outfit;
+use crate::sql::Statement;
+use crate::value::{KeyForm, Kind, Type};
+
+/// The columns of an operator's batches, in order.
+#[derive(Clone, Default)]
+pub(super) struct Schema(pub Vec<(ColumnId, Type)>);
+
+pub(super) struct Compiled {
+    pub operator: Arc<dyn Operator>,
+    pub schema: Schema,
+}
+
+pub(super) struct Compiler<'a> {
+    pub executor: &'a Executor,
+    pub plan: &'a DistributedPlan,
+    pub statement: &'a Statement<'a>,
+    pub outfit: &'a Outfit,
+    catalog: &'a Catalog,
+    fragments: Vec<Placement>,
+    repeats: bool,
+    kept: HashMap<Slot, Vec<Type>>,
+}
+
+impl Schema {
+    fn new(ids: impl IntoIterator<Item = ColumnId>, types: impl IntoIterator<Item = Type>) -> Schema {
+        Schema(ids.into_iter().zip(types).collect())
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = ColumnId> {
+        ids(&self.0)
+    }
+
+    fn types(&self) -> Vec<Type> {
+        self.0.iter().map(|(_, kind)| kind.clone()).collect()
+    }
+
+    pub fn position(&self, id: ColumnId) -> Result<usize> {
+        self.ids().position(|each| each == id).ok_or_else(|| Error::internal("a plan reads a column that its input lacks"))
+    }
+
+    fn positions(&self, ids: &[ColumnId]) -> Result<Vec<usize>> {
+        ids.iter().map(|id| self.position(*id)).collect()
+    }
+
+    pub fn type_of(&self, id: ColumnId) -> Result<&Type> {
+        Ok(&self.0[self.position(id)?].1)
+    }
+
+    pub fn beside(&self, other: &Schema) -> Schema {
+        Schema([&self.0[..], &other.0].concat())
+    }
+}
+
+/// The type in which to fetch a value whose own text would lose digits.
+pub(super) fn exact_form(kind: &Type, hides_digits: bool) -> Option<String> {
+    match kind.kind {
+        Kind::Float => Some("DOUBLE".to_owned()),
+        Kind::Double if kind.scale < crate::value::NO_SCALE => Some("DOUBLE".to_owned()),
+        Kind::Decimal if hides_digits => {
+            Some(format!("DECIMAL(65,{})", 65u32.saturating_sub(kind.integer_digits()).clamp(kind.scale.into(), 30)))
+        }
+        _ => None,
+    }
+}
+
+impl Executor {
+    pub async fn compile(&self, plan: &DistributedPlan, statement: &Statement<'_>, catalog: &Catalog, outfit: &Outfit) -> Result<Program> {
+        let (fragments, repeats, kept) = Default::default();
+        let mut compiler = Compiler { executor: self, plan, statement, outfit, catalog, fragments, repeats, kept };
+        let input = compiler.compile(&plan.root, None).await?;
+        let root = compiler.select(input, &plan.outputs).await?;
+        let Compiler { fragments, repeats, .. } = compiler;
+        Ok(Program { root: root.operator, types: root.schema.types(), fragments, repeats, was_quick: false.into() })
+    }
+}
+
+impl Compiler<'_> {
+    /// The types of a query's columns, each string's with its own collation.
+    pub async fn describe(&self, sql: &Sql) -> Result<Vec<Type>> {
+        let outfit = self.outfit.changed(|settings| settings.with("character_set_results", Setting::Null));
+        let mut link = self.executor.meta.cluster[HOME].scratch(&outfit).await?;
+        let described = link.describe(&sql.text(self.statement, Tables::Prototypes(self.catalog))).await?;
+        Ok(described.columns.iter().map(|column| column.value_type()).collect())
+    }
+
+    /// Adds to a described type what a column definition does not tell.
+    pub fn refine(&self, kind: &mut Type, expr: &Expr) {
+        let origin = expr.as_column().and_then(|id| self.plan.columns.origin(id)).map(|(_, column)| column);
+        kind.coercibility = self.plan.columns.coercibility(expr);
+        kind.labels = origin.and_then(|column| column.labels()).filter(|_| matches!(kind.kind, Kind::Enum | Kind::Set)).map(Into::into);
+        // YEAR(d) is described as a YEAR, but its values go beyond that type's range.
+        if kind.kind == Kind::Year && !kind.zerofill {
+            kind.kind = Kind::Unsigned;
+        }
+    }
+
+    /// `wanted` says that only so many rows will be read.
+    pub fn compile<'p>(&'p mut self, plan: &'p Plan, wanted: Option<Amount>) -> BoxFuture<'p, Result<Compiled>> {
+        match plan {
+            Plan::View(view) => self.view(view).map(|scan| scan.map(|(operator, schema)| Compiled { operator, schema })).boxed(),
+            Plan::Filter { input, conditions } => async move {
+                let Compiled { operator: input, schema } = self.compile(input, None).await?;
+                Ok(Compiled { operator: Arc::new(Rowwise { input, step: Step::Filter(self.predicate(conditions, &schema).await?) }), schema })
+            }
+            .boxed(),
+            Plan::Project { input, columns } => async move {
+                let input = self.compile(input, wanted).await?;
+                self.project(input, columns).await
+            }
+            .boxed(),
+            Plan::Limit { input, offset, count } => async move {
+                let Compiled { operator: input, schema } = self.compile(input, Some(offset.plus(count))).await?;
+                Ok(Compiled { operator: Arc::new(Limit { input, offset: offset.clone(), count: count.clone() }), schema })
+            }
+            .boxed(),
+            Plan::Sort { input, keys, merges } => self.sort(input, keys, *merges, wanted).boxed(),
+            Plan::Join(join) => self.join(join).boxed(),
+            Plan::Aggregate(aggregate) => self.aggregate(aggregate).boxed(),
+            Plan::Window(window) => self.window(window).boxed(),
+            Plan::Union { inputs, columns } => self.union(inputs, columns).boxed(),
+            Plan::Recursive(recursive) => self.recursive(recursive).boxed(),
+            Plan::Share(share) => self.share(share).boxed(),
+            Plan::Kept { slot, columns } => {
+                let schema = Schema::new(columns.iter().copied(), self.kept.get(slot).cloned().unwrap_or_default());
+                std::future::ready(Ok(Compiled { operator: Arc::new(Kept(*slot)), schema })).boxed()
+            }
+            Plan::OneRow | Plan::Scan(_) | Plan::JsonTable { .. } => std::future::ready(Err(Error::internal("a table lies outside every fragment"))).boxed(),
+        }
+    }
+
+    async fn view(&mut self, view: &View) -> Result<(Arc<Scan>, Schema)> {
+        let dialect = Dialect { mariadb: self.statement.syntax.is_mariadb(), lock: self.plan.lock.as_deref() };
+        let mut types = self.describe(&render::fragment(view, dialect, &HashMap::new())).await?;
+        types.truncate(view.columns.len());
+        let mut casts = HashMap::new();
+        for (id, kind) in view.columns.iter().zip(&mut types) {
+            self.refine(kind, &Expr::Column(*id));
+            casts.extend(exact_form(kind, self.plan.columns.hides_digits(&Expr::Column(*id))).map(|target| (*id, target)));
+        }
+        self.fragments.push(view.placement.clone());
+        let schema = Schema::new(view.columns.iter().copied(), types.iter().cloned());
+        Ok((Arc::new(Scan { sql: render::fragment(view, dialect, &casts), placement: view.placement.clone(), types }), schema))
+    }
+
+    async fn project(&mut self, input: Compiled, columns: &[(ColumnId, Expr)]) -> Result<Compiled> {
+        let evaluator = self.evaluator(&columns.iter().map(|(_, expr)| expr.clone()).collect::<Vec<_>>(), &input.schema).await?;
+        let schema = Schema::new(ids(columns), evaluator.types.iter().cloned());
+        Ok(Compiled { operator: Arc::new(Rowwise { input: input.operator, step: Step::Project(evaluator) }), schema })
+    }
+
+    /// Just these columns, in this order.
+    async fn select(&mut self, input: Compiled, wanted: &[ColumnId]) -> Result<Compiled> {
+        if input.schema.ids().eq(wanted.iter().copied()) {
+            return Ok(input);
+        }
+        self.project(input, &wanted.iter().map(|id| (*id, Expr::Column(*id))).collect::<Vec<_>>()).await
+    }
+
+    async fn sort(&mut self, input: &Plan, keys: &[SortKey], merges: bool, wanted: Option<Amount>) -> Result<Compiled> {
+        let (input, schema) = match input {
+            Plan::View(view) if merges => self.view(view).await.map(|(scan, schema)| (Input::SortedPartitions(scan), schema))?,
+            _ => self.compile(input, None).await.map(|input| (Input::Unsorted(input.operator), input.schema))?,
+        };
+        Ok(Compiled { operator: Arc::new(Sort { input, keys: self.sort_keys(keys, &schema).await?, wanted }), schema })
+    }
+
+    async fn aggregate(&mut self, aggregate: &plan::Aggregate) -> Result<Compiled> {
+        let Compiled { operator: input, schema } = self.compile(&aggregate.input, None).await?;
+        let key_columns = schema.positions(&aggregate.keys)?;
+        let mut output = Schema(key_columns.iter().map(|at| schema.0[*at].clone()).collect());
+        let mut accumulators = Vec::new();
+        for (id, call) in &aggregate.calls {
+            let accumulator = self.accumulator(call, &schema).await?;
+            output.0.push((*id, accumulator.result.clone()));
+            accumulators.push(accumulator);
+        }
+        let keys = self.group_keys(&aggregate.keys, &schema).await?;
+        Ok(Compiled { operator: Arc::new(Aggregate { input, key_columns, keys, accumulators, partial: aggregate.partial }), schema: output })
+    }
+
+    async fn window(&mut self, plan: &plan::Window) -> Result<Compiled> {
+        let partition = plan.partition.iter().map(|id| SortKey { column: *id, descending: false });
+        let keys: Vec<SortKey> = partition.chain(plan.order.iter().copied()).collect();
+        let Compiled { operator: input, schema } =
+            if keys.is_empty() { self.compile(&plan.input, None).await? } else { self.sort(&plan.input, &keys, false, None).await? };
+        let (mut calls, mut output) = (Vec::new(), schema.clone());
+        for (id, call) in &plan.calls {
+            let (function, kind) = self.window_function(&call.function, &schema).await?;
+            let [start, end] = [&call.frame.start, &call.frame.end].map(|edge| frame_edge(edge, plan.order.first(), &schema));
+            calls.push(window::Call { function, start: start?, end: end? });
+            output.0.push((*id, kind));
+        }
+        let (partition, order) = (self.group_keys(&plan.partition, &schema).await?, self.sort_keys(&plan.order, &schema).await?);
+        Ok(Compiled { operator: Arc::new(window::Window { input, width: schema.0.len(), partition, order, calls }), schema: output })
+    }
+
+    async fn window_function(&mut self, function: &WindowFunction, schema: &Schema) -> Result<(window::Function, Type)> {
+        use window::Function;
+        let (count, share) = (Type::of(Kind::Unsigned), Type::of(Kind::Double));
+        Ok(match function {
+            WindowFunction::RowNumber => (Function::RowNumber, count),
+            WindowFunction::Rank => (Function::Rank, count),
+            WindowFunction::DenseRank => (Function::DenseRank, count),
+            WindowFunction::Ntile(buckets) => (Function::Ntile(*buckets), count),
+            WindowFunction::PercentRank => (Function::PercentRank, share),
+            WindowFunction::CumeDist => (Function::CumeDist, share),
+            WindowFunction::Nth { value, position } => {
+                let (at, from) = (schema.position(*value)?, schema.type_of(*value)?);
+                let kind = self.merged_type(&[from]).await?;
+                (Function::Nth(*position, self.converter(&[(at, from)], std::slice::from_ref(&kind))?), kind)
+            }
+            WindowFunction::Shift { value, distance, default } => {
+                let operands = schema.positions(&[*value].into_iter().chain(*default).collect::<Vec<_>>())?;
+                let operands: Vec<(usize, &Type)> = operands.into_iter().map(|at| (at, &schema.0[at].1)).collect();
+                let kind = self.merged_type(&operands.iter().map(|(_, kind)| *kind).collect::<Vec<_>>()).await?;
+                (Function::Shift(*distance, self.converter(&operands, &vec![kind.clone(); operands.len()])?), kind)
+            }
+            WindowFunction::Aggregate(call) => {
+                let accumulator = self.accumulator(call, schema).await?;
+                let kind = accumulator.result.clone();
+                (Function::Aggregate(Box::new(accumulator)), kind)
+            }
+        })
+    }
+
+    async fn merged_type(&mut self, types: &[&Type]) -> Result<Type> {
+        match types.iter().try_fold(Type::of(Kind::Null), |all, kind| merged(&all, kind)) {
+            Some(kind) => Ok(kind),
+            None => self.union_type(types).await,
+        }
+    }
+
+    /// The input's columns `own`, in the given types.
+    fn converted(&self, input: Compiled, own: &[ColumnId], types: &[Type]) -> Result<Arc<dyn Operator>> {
+        let columns: Vec<_> = input.schema.positions(own)?.into_iter().map(|at| (at, &input.schema.0[at].1)).collect();
+        Ok(Arc::new(Rowwise { step: Step::Project(self.converter(&columns, types)?), input: input.operator }))
+    }
+
+    async fn union(&mut self, inputs: &[(Plan, Vec<ColumnId>)], columns: &[ColumnId]) -> Result<Compiled> {
+        let (mut compiled, mut types) = (Vec::new(), Vec::new());
+        for (input, own) in inputs {
+            compiled.push((self.compile(input, None).await?, own));
+        }
+        for index in 0..columns.len() {
+            let mut each = compiled.iter().map(|(input, own)| input.schema.type_of(own[index])).collect::<Result<Vec<_>>>()?;
+            each.dedup();
+            types.push(self.merged_type(&each).await?);
+        }
+        let inputs = compiled.into_iter().map(|(input, own)| self.converted(input, own, &types)).collect::<Result<_>>()?;
+        Ok(Compiled { operator: Arc::new(Union(inputs)), schema: Schema::new(columns.iter().copied(), types) })
+    }
+
+    async fn recursive(&mut self, plan: &plan::Recursive) -> Result<Compiled> {
+        self.repeats = true;
+        let anchor = self.compile(&plan.anchor.0, None).await?;
+        let types = plan.anchor.1.iter().map(|id| anchor.schema.type_of(*id).cloned()).collect::<Result<Vec<_>>>()?;
+        self.kept.insert(plan.slot, types.clone());
+        let step = self.compile(&plan.step.0, None).await?;
+        let (anchor, step) = (self.converted(anchor, &plan.anchor.1, &types)?, self.converted(step, &plan.step.1, &types)?);
+        let schema = Schema::new(plan.columns.iter().copied(), types.iter().cloned());
+        let keys = if plan.distinct { Some(self.group_keys(&plan.columns, &schema).await?) } else { None };
+        Ok(Compiled { operator: Arc::new(Recursive { anchor, step, slot: plan.slot, types, keys }), schema })
+    }
+
+    async fn share(&mut self, plan: &plan::Share) -> Result<Compiled> {
+        let input = self.compile(&plan.input, None).await?;
+        let Compiled { operator: input, schema } = self.select(input, &plan.columns).await?;
+        let key_columns = schema.positions(&plan.keys)?;
+        let numbered = |types: Vec<Type>| [types, vec![Type::of(Kind::Int)]].concat();
+        self.kept.insert(plan.rows, numbered(schema.types()));
+        self.kept.insert(plan.distinct_keys, numbered(key_columns.iter().map(|at| schema.0[*at].1.clone()).collect()));
+        let keys = self.keys(plan.keys.iter().map(|id| KeyPart::new(Expr::Column(*id), KeyForm::Identity)).collect(), &schema).await?;
+        let Compiled { operator: body, schema } = self.compile(&plan.body, None).await?;
+        Ok(Compiled { operator: Arc::new(Share { input, key_columns, keys, rows: plan.rows, distinct_keys: plan.distinct_keys, body }), schema })
+    }
+}
+
+fn frame_edge(edge: &FrameEdge, order: Option<&SortKey>, schema: &Schema) -> Result<window::Edge> {
+    Ok(match (edge, order) {
+        (FrameEdge::Unbounded, _) => window::Edge::Unbounded,
+        (FrameEdge::Rows(distance), _) => window::Edge::Rows(*distance),
+        (FrameEdge::Value(bound), Some(order)) => {
+            let domain = domain(schema.type_of(order.column)?, schema.type_of(*bound)?);
+            let form = domain.ok_or_else(|| Error::unsupported("a RANGE frame over this type across partitions"))?.plain_form();
+            window::Edge::Value { key: schema.position(order.column)?, bound: schema.position(*bound)?, form, descending: order.descending }
+        }
+        _ => window::Edge::Peers,
+    })
+}

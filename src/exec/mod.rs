@@ -1,0 +1,147 @@
+//! The executor: in comes a distributed plan, out comes a stream of batches.
+//!
+//! [`Executor::compile`] learns each column's type from MySQL and builds the operators; the result is cached.
+//! An open operator is a set of *lanes*: streams that can run on different cores.
+//!
+//! One rule keeps a query from waiting for its own connections: at most one fragment is being read at a time.
+//! A join finishes its build side before it opens the other, and a union opens its inputs in turn.
+
+mod accumulator;
+mod aggregate;
+mod compile;
+mod eval;
+mod gather;
+mod join;
+mod kept;
+mod memory;
+mod rowwise;
+mod scan;
+mod sort;
+mod spool;
+mod union;
+mod window;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+
+pub use memory::Reservation;
+
+use crate::config;
+use crate::error::Result;
+use crate::meta::Meta;
+use crate::planner::placement::Placement;
+use crate::planner::plan::Slot;
+use crate::shard::Outfit;
+use crate::sql::{OwnedStatement, Statement};
+use crate::txn::ReadLinks;
+use crate::value::{Batch, Type};
+use memory::Memory;
+use spool::Spool;
+
+/// Connections on which one query reads a shard's partitions side by side.
+const LINKS_PER_SHARD: usize = 4;
+/// A query that took less is not worth more than one connection a shard.
+const QUICK: Duration = Duration::from_millis(5);
+/// A query that has handled this many rows moves to the worker threads, away from clients' point queries.
+const HEAVY_ROWS: usize = 4096;
+
+pub type Lane = BoxStream<'static, Result<Batch>>;
+
+#[async_trait]
+trait Operator: Send + Sync {
+    async fn open(self: Arc<Self>, context: Arc<Context>) -> Result<Vec<Lane>>;
+}
+
+pub struct Executor {
+    meta: Arc<Meta>,
+    memory: Arc<Memory>,
+    workers: Handle,
+    parallelism: usize,
+}
+
+/// A plan that is ready to run, any number of times and with any values of its free literals.
+pub struct Program {
+    root: Arc<dyn Operator>,
+    pub types: Vec<Type>,
+    /// Where each fragment runs.
+    fragments: Vec<Placement>,
+    /// It may send a fragment more than once.
+    repeats: bool,
+    was_quick: AtomicBool,
+}
+
+/// What the operators of one run share.
+pub struct Context {
+    executor: Arc<Executor>,
+    statement: OwnedStatement,
+    outfit: Outfit,
+    pub links: ReadLinks,
+    rows_handled: AtomicUsize,
+    kept: Mutex<HashMap<Slot, Arc<Spool>>>,
+}
+
+impl Executor {
+    pub fn new(meta: Arc<Meta>, config: &config::Executor, spilled: metrics::Counter, workers: Handle) -> Executor {
+        let parallelism = workers.metrics().num_workers();
+        Executor { meta, memory: Arc::new(Memory::new(config, spilled)), workers, parallelism }
+    }
+
+    /// A share of `memory_limit`, empty at first.
+    pub fn reservation(&self) -> Reservation {
+        Reservation::new(&self.memory)
+    }
+}
+
+impl Program {
+    /// How many connections it could use on each shard, and whether it sends just one statement.
+    pub fn wanted_links(&self, statement: &Statement, shards: usize) -> (Vec<usize>, bool) {
+        let most = if self.was_quick.load(Ordering::Relaxed) { 1 } else { LINKS_PER_SHARD };
+        let (mut wanted, mut reads) = (vec![0; shards], 0);
+        for placement in &self.fragments {
+            let mut counts = vec![0; shards];
+            scan::targets(placement, statement).iter().for_each(|target| counts[target.shard] += 1);
+            reads += counts.iter().sum::<usize>();
+            wanted.iter_mut().zip(counts).for_each(|(wanted, count)| *wanted = count.clamp(*wanted, most));
+        }
+        (wanted, reads == 1 && !self.repeats)
+    }
+
+    pub fn note_duration(&self, duration: Duration) {
+        self.was_quick.store(duration < QUICK, Ordering::Relaxed);
+    }
+
+    /// Dropping the stream stops the work in the proxy; closing the context's links stops it on the shards.
+    pub fn run(&self, context: &Arc<Context>) -> Lane {
+        gather::detach(gather::opened(self.root.clone(), context.clone()), context)
+    }
+}
+
+impl Context {
+    pub fn new(executor: &Arc<Executor>, statement: &Statement, outfit: Outfit, links: ReadLinks) -> Arc<Context> {
+        let (rows_handled, kept) = Default::default();
+        Arc::new(Context { executor: executor.clone(), statement: statement.into(), outfit, links, rows_handled, kept })
+    }
+
+    fn is_heavy(&self) -> bool {
+        self.rows_handled.load(Ordering::Relaxed) >= HEAVY_ROWS
+    }
+
+    /// Counts work done. A heavy query pauses here, which lets it be moved, or cancelled.
+    async fn progress(&self, rows: usize) {
+        self.rows_handled.fetch_add(rows, Ordering::Relaxed);
+        if self.is_heavy() {
+            tokio::task::yield_now().await;
+        }
+    }
+
+    fn reservation(&self) -> Reservation {
+        self.executor.reservation()
+    }
+}

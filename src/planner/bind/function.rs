@@ -1,0 +1,202 @@
+//! Binding function calls, aggregates among them.
+
+use sqlparser::ast::{self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments};
+
+use super::Binder;
+use super::scope::Clause;
+use crate::error::{Error, Result};
+use crate::planner::expr::{Arithmetic, ColumnId, Comparison, Expr, Op, columns_of};
+use crate::planner::plan::{AggregateCall, AggregateFunction, SortKey};
+use crate::sql::Literal;
+use crate::sql::parse::position;
+
+/// The function's name in upper case; empty if it is qualified.
+pub(super) fn name(function: &ast::Function) -> String {
+    match &function.name.0[..] {
+        [part] => part.as_ident().map(|name| name.value.to_ascii_uppercase()).unwrap_or_default(),
+        _ => String::new(),
+    }
+}
+
+/// The arguments; `*` gives none.
+pub(super) fn arguments(function: &ast::Function) -> Result<Vec<&ast::Expr>> {
+    let FunctionArguments::List(list) = &function.args else { return Err(Error::unsupported("this form of call")) };
+    let argument = |argument| match argument {
+        &FunctionArg::Unnamed(FunctionArgExpr::Expr(ref expr)) => Some(Ok(expr)),
+        &FunctionArg::Unnamed(FunctionArgExpr::Wildcard) => None,
+        _ => Some(Err(Error::unsupported("this form of argument"))),
+    };
+    list.args.iter().filter_map(argument).collect()
+}
+
+pub(super) fn is_descending(key: &ast::OrderByExpr) -> bool {
+    key.options.sort == Some(ast::OrderBySort::Desc)
+}
+
+/// An aggregate whose operands are still expressions.
+pub(super) struct Draft {
+    function: AggregateFunction,
+    arguments: Vec<Expr>,
+    distinct: Vec<Expr>,
+    order: Vec<(Expr, bool)>,
+}
+
+impl Draft {
+    pub fn finish(self, mut column: impl FnMut(Expr) -> ColumnId) -> AggregateCall {
+        AggregateCall {
+            function: self.function,
+            arguments: self.arguments.into_iter().map(&mut column).collect(),
+            distinct: self.distinct.into_iter().map(&mut column).collect(),
+            order: self.order.into_iter().map(|(expr, descending)| SortKey { column: column(expr), descending }).collect(),
+            mask: None,
+        }
+    }
+
+    /// What the result's hidden digits and coercibility follow from.
+    pub fn model(&self) -> Expr {
+        Expr::call("", self.arguments.iter().take_while(|_| self.function != AggregateFunction::Count).cloned())
+    }
+}
+
+fn aggregate_function(name: &str) -> Option<AggregateFunction> {
+    Some(match name {
+        "COUNT" => AggregateFunction::Count,
+        "SUM" | "AVG" => AggregateFunction::Sum,
+        "MIN" => AggregateFunction::Min,
+        "MAX" => AggregateFunction::Max,
+        "BIT_AND" => AggregateFunction::BitAnd,
+        "BIT_OR" => AggregateFunction::BitOr,
+        "BIT_XOR" => AggregateFunction::BitXor,
+        "VARIANCE" | "VAR_POP" => AggregateFunction::Variance { sample: false, root: false },
+        "VAR_SAMP" => AggregateFunction::Variance { sample: true, root: false },
+        "STD" | "STDDEV" | "STDDEV_POP" => AggregateFunction::Variance { sample: false, root: true },
+        "STDDEV_SAMP" => AggregateFunction::Variance { sample: true, root: true },
+        "GROUP_CONCAT" => AggregateFunction::GroupConcat { separator: b",".to_vec() },
+        "JSON_ARRAYAGG" => AggregateFunction::JsonArray,
+        "JSON_OBJECTAGG" => AggregateFunction::JsonObject,
+        _ => return None,
+    })
+}
+
+/// The value of an aggregate that [`Binder::drafts`] split: AVG is its sum over its count.
+pub(super) fn combine(mut parts: Vec<Expr>) -> Expr {
+    if parts.len() == 2 { Op::Arithmetic(Arithmetic::Divide).of(parts) } else { parts.remove(0) }
+}
+
+impl<'a> Binder<'a> {
+    pub(super) fn function(&mut self, function: &'a ast::Function) -> Result<Expr> {
+        let name = name(function);
+        if let Some(over) = &function.over {
+            return self.window_function(&name, function, over);
+        }
+        if aggregate_function(&name).is_some() {
+            return self.aggregate(&name, function);
+        }
+        let plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
+        match &*name {
+            "GROUPING" => self.grouping(function),
+            "ST_COLLECT" | "DEFAULT" | "VALUES" | "ROW" | "MATCH" => Err(Error::unsupported(format_args!("{name}() here"))),
+            _ if name.is_empty() || !name.bytes().all(plain) => Err(Error::unsupported("stored functions over sharded tables")),
+            _ => {
+                let operands = arguments(function)?.into_iter().map(|operand| self.expr(operand));
+                let operands = operands.collect::<Result<Vec<_>>>()?;
+                Ok(match (&*name, operands.len()) {
+                    ("IF", 3) => Op::Case.of(operands),
+                    ("ISNULL", 1) => Op::IsNull.of(operands),
+                    ("MOD", 2) => Op::Arithmetic(Arithmetic::Modulo).of(operands),
+                    _ => Expr::call(&name, operands),
+                })
+            }
+        }
+    }
+
+    fn aggregate(&mut self, name: &str, function: &'a ast::Function) -> Result<Expr> {
+        let was_inside = std::mem::replace(&mut self.block().in_aggregate, true);
+        let drafts = self.drafts(name, function);
+        self.block().in_aggregate = was_inside;
+        let drafts = drafts?;
+
+        // An aggregate of only an outer block's columns belongs to that block, if its clause allows one.
+        let read = columns_of(drafts.iter().flat_map(|draft| &draft.arguments));
+        let owner = self.blocks.iter().rposition(|block| read.iter().any(|id| block.owns(*id)));
+        let owner = owner.filter(|depth| self.blocks[*depth].clause != Clause::Filter && read.iter().all(|id| self.blocks.iter().any(|block| block.owns(*id))));
+        let depth = owner.unwrap_or(self.blocks.len() - 1);
+        let (block, columns) = (&mut self.blocks[depth], &mut self.found.columns);
+        let own: Vec<ColumnId> = block.fields.iter().map(|field| field.id).collect();
+        let mut parts = Vec::new();
+        for draft in drafts {
+            let model = draft.model();
+            let call = draft.finish(|expr| block.aggregate_inputs.column(expr, |id| own.contains(&id), columns));
+            let known = block.aggregates.iter().find(|(_, known)| *known == call).map(|(id, _)| *id);
+            parts.push(Expr::Column(known.unwrap_or_else(|| {
+                let id = columns.computed(&model);
+                block.aggregates.push((id, call));
+                id
+            })));
+        }
+        Ok(combine(parts))
+    }
+
+    pub(super) fn drafts(&mut self, name: &str, call: &'a ast::Function) -> Result<Vec<Draft>> {
+        let mut function = aggregate_function(name).ok_or_else(|| Error::unsupported(format_args!("{name}() OVER")))?;
+        let mut arguments = arguments(call)?.into_iter().map(|each| self.expr(each)).collect::<Result<Vec<_>>>()?;
+        let FunctionArguments::List(list) = &call.args else { return Err(Error::syntax("an aggregate needs arguments")) };
+        if arguments.is_empty() && function != AggregateFunction::Count {
+            return Err(Error::syntax("an aggregate needs arguments"));
+        }
+        let is_extreme = matches!(function, AggregateFunction::Min | AggregateFunction::Max);
+        let is_distinct = list.duplicate_treatment == Some(DuplicateTreatment::Distinct) && !is_extreme;
+        let distinct = if is_distinct { arguments.clone() } else { Vec::new() };
+        let mut order = Vec::new();
+        for clause in &list.clauses {
+            match (clause, &mut function) {
+                (FunctionArgumentClause::OrderBy(keys), _) => {
+                    for key in keys {
+                        let by_position = self.position(&key.expr).and_then(|index| arguments.get(index).cloned());
+                        order.push((by_position.map_or_else(|| self.expr(&key.expr), Ok)?, is_descending(key)));
+                    }
+                }
+                (FunctionArgumentClause::Separator(text), AggregateFunction::GroupConcat { separator }) => {
+                    *separator = match self.statement.literal(position(text.span).start) {
+                        Some(Literal::Text(text)) => self.statement.syntax.charset.decode(&text).as_bytes().to_vec(),
+                        Some(Literal::Hex(bytes)) => bytes,
+                        _ => return Err(Error::syntax("SEPARATOR needs a string")),
+                    };
+                }
+                _ => return Err(Error::unsupported("this clause in an aggregate")),
+            }
+        }
+        match function {
+            AggregateFunction::GroupConcat { .. } => {
+                // MySQL removes duplicates by sorting, and users see that order.
+                order.extend(distinct.iter().map(|value| (value.clone(), false)));
+                arguments = vec![Expr::call("CONCAT", arguments)];
+            }
+            AggregateFunction::JsonArray => arguments.push(Expr::call("JSON_ARRAY", arguments.clone())),
+            AggregateFunction::JsonObject => arguments.push(Expr::call("JSON_OBJECT", arguments.clone())),
+            _ => {}
+        }
+        let count = (name == "AVG").then(|| Draft {
+            function: AggregateFunction::Count,
+            arguments: arguments.clone(),
+            distinct: distinct.clone(),
+            order: Vec::new(),
+        });
+        Ok([Draft { function, arguments, distinct, order }].into_iter().chain(count).collect())
+    }
+
+    /// A bit for each argument, set in the rows where ROLLUP has summed over it.
+    fn grouping(&mut self, function: &'a ast::Function) -> Result<Expr> {
+        let arguments = arguments(function)?.into_iter().map(|each| self.expr(each)).collect::<Result<Vec<_>>>()?;
+        // GROUP BY is bound after the select list, so the block resolves these markers when it is complete.
+        let bits = arguments.into_iter().map(|argument| Expr::call("GROUPING", [argument]));
+        let doubled = |high| Op::Arithmetic(Arithmetic::Multiply).of([high, Expr::int(2)]);
+        let number = bits.reduce(|high, low| Op::Arithmetic(Arithmetic::Add).of([doubled(high), low]));
+        number.ok_or_else(|| Error::syntax("GROUPING needs arguments"))
+    }
+}
+
+/// The value of `GROUPING(key)`, where `level` counts the keys that a row is grouped by.
+pub(super) fn is_rolled_up(level: ColumnId, key_index: usize) -> Expr {
+    Op::Case.of([Expr::Column(level).compare(Comparison::Gt, Expr::int(key_index as i128)), Expr::int(0), Expr::int(1)])
+}

@@ -1,0 +1,90 @@
+//! What is known about each column id of a plan.
+
+use std::sync::Arc;
+
+use super::expr::{Arithmetic, ColumnId, Expr, Op};
+use crate::catalog::{Column, Table};
+use crate::value::Coercibility;
+
+#[derive(Clone, Debug)]
+struct Facts {
+    origin: Option<(Arc<Table>, usize)>,
+    label: Option<String>,
+    hides_digits: bool,
+    coercibility: Coercibility,
+}
+
+const UNKNOWN: Facts = Facts { origin: None, label: None, hides_digits: false, coercibility: Coercibility::Column };
+
+#[derive(Clone, Debug, Default)]
+pub struct Columns(Vec<Facts>);
+
+impl Columns {
+    fn add(&mut self, facts: Facts) -> ColumnId {
+        self.0.push(facts);
+        ColumnId(self.0.len() as u32 - 1)
+    }
+
+    fn facts(&self, id: ColumnId) -> &Facts {
+        &self.0[id.0 as usize]
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn fresh(&mut self) -> ColumnId {
+        self.add(UNKNOWN)
+    }
+
+    pub fn stored(&mut self, table: &Arc<Table>, position: usize, alias: &str) -> ColumnId {
+        let label = Some(format!("{alias}.{}", table.columns[position].name));
+        self.add(Facts { origin: Some((table.clone(), position)), label, ..UNKNOWN })
+    }
+
+    /// A new id for the value of `expr`.
+    pub fn computed(&mut self, expr: &Expr) -> ColumnId {
+        match expr {
+            Expr::Column(id) => self.add(self.facts(*id).clone()),
+            _ => self.add(Facts { hides_digits: self.hides_digits(expr), coercibility: self.coercibility(expr), ..UNKNOWN }),
+        }
+    }
+
+    pub fn set_label(&mut self, id: ColumnId, label: &str) {
+        self.0[id.0 as usize].label.get_or_insert_with(|| label.to_owned());
+    }
+
+    /// How EXPLAIN names it.
+    pub fn label(&self, id: ColumnId) -> String {
+        self.facts(id).label.clone().unwrap_or_else(|| format!("c{}", id.0))
+    }
+
+    /// The table's column whose values it holds unchanged.
+    pub fn origin(&self, id: ColumnId) -> Option<(&Arc<Table>, &Column)> {
+        self.facts(id).origin.as_ref().map(|(table, position)| (table, &table.columns[*position]))
+    }
+
+    /// See [`Column::compares_like`].
+    pub fn compare_alike(&self, left: ColumnId, right: ColumnId) -> bool {
+        self.origin(left).zip(self.origin(right)).is_some_and(|((_, left), (_, right))| left.compares_like(right))
+    }
+
+    /// Whether the value may carry digits of a division that its type does not show.
+    pub fn hides_digits(&self, expr: &Expr) -> bool {
+        match expr {
+            Expr::Column(id) => self.facts(*id).hides_digits,
+            Expr::Apply(Op::Arithmetic(Arithmetic::Divide), _) => true,
+            Expr::Apply(Op::Stored, _) => false,
+            _ => expr.operands().iter().any(|operand| self.hides_digits(operand)),
+        }
+    }
+
+    pub fn coercibility(&self, expr: &Expr) -> Coercibility {
+        match expr {
+            Expr::Column(id) => self.facts(*id).coercibility,
+            Expr::Apply(op, _) if op.name() == "COLLATE" => Coercibility::Explicit,
+            Expr::Apply(op, _) if matches!(op.name(), "CAST" | "CONVERT" | "BINARY" | "@") => Coercibility::Column,
+            _ => expr.operands().iter().map(|each| self.coercibility(each)).min().unwrap_or(Coercibility::Literal),
+        }
+    }
+}

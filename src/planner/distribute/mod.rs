@@ -1,0 +1,84 @@
+//! Cuts a plan into [`View`]s that shards run and operators that the proxy runs, moving as few rows as it can.
+
+mod aggregate;
+mod join_order;
+
+use super::estimate::Estimator;
+use super::placement::{self, Placement};
+use super::plan::{Amount, Distribution, Join, JoinKind, Plan, View};
+use super::rules::{push_filters, share_outer};
+use super::{Circumstances, Columns};
+use crate::error::Result;
+
+struct Distributor<'a> {
+    circumstances: &'a Circumstances<'a>,
+    columns: &'a mut Columns,
+}
+
+pub(super) fn distribute(plan: Plan, circumstances: &Circumstances, columns: &mut Columns) -> Result<Plan> {
+    let mut distributor = Distributor { circumstances, columns };
+    let plan = distributor.order_joins(plan);
+    distributor.distribute(plan)
+}
+
+fn view(plan: Plan, placement: Placement) -> Plan {
+    Plan::View(Box::new(View { columns: plan.columns(), plan, placement }))
+}
+
+impl Distributor<'_> {
+    fn placement(&self, plan: &Plan) -> Option<Placement> {
+        placement::of(plan, self.circumstances.catalog, self.columns)
+    }
+
+    fn estimator(&self) -> Estimator<'_> {
+        Estimator { sizes: self.circumstances.sizes, columns: self.columns }
+    }
+
+    fn distribute(&mut self, plan: Plan) -> Result<Plan> {
+        self.first_rows(plan, None)
+    }
+
+    /// Distributes a plan of which only the first `wanted` rows will be read.
+    fn first_rows(&mut self, plan: Plan, wanted: Option<&Amount>) -> Result<Plan> {
+        let limited = |plan: Plan| match wanted {
+            Some(count) => plan.limit(Amount::default(), count.clone()),
+            None => plan,
+        };
+        if let Some(placement) = self.placement(&plan) {
+            return Ok(view(limited(plan), placement));
+        }
+        Ok(match plan {
+            Plan::Limit { input, offset, count } => self.first_rows(*input, Some(&offset.plus(&count)))?.limit(offset, count),
+            Plan::Project { input, columns } => self.first_rows(*input, wanted)?.project(columns),
+            Plan::Sort { input, keys, .. } => match self.placement(&input) {
+                Some(placement) => {
+                    let sorted = view(limited(input.sort(keys.clone())), placement);
+                    Plan::Sort { input: Box::new(sorted), keys, merges: true }
+                }
+                None => self.distribute(*input)?.sort(keys),
+            },
+            Plan::Aggregate(aggregate) => self.aggregate(*aggregate)?,
+            Plan::Join(join) => self.join(*join)?,
+            other => other.try_map_inputs(|input| self.distribute(input))?,
+        })
+    }
+
+    fn join(&mut self, mut join: Join) -> Result<Plan> {
+        if !join.correlation().is_empty() {
+            let shared = share_outer(join, self.columns)?;
+            let shared = self.order_joins(push_filters(shared, self.columns));
+            return self.distribute(shared);
+        }
+        let (left, right) = (self.estimator().rows(&join.left), self.estimator().rows(&join.right));
+        let mut built = right;
+        if left < right && matches!(join.kind, JoinKind::Inner | JoinKind::Left | JoinKind::Full) {
+            std::mem::swap(&mut join.left, &mut join.right);
+            join.kind = if join.kind == JoinKind::Left { JoinKind::Right } else { join.kind };
+            built = left;
+        }
+        if built > self.circumstances.broadcast_join_rows as f64 {
+            join.distribution = Distribution::Shuffle;
+        }
+        Plan::Join(Box::new(join)).try_map_inputs(|input| self.distribute(input))
+    }
+}

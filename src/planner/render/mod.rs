@@ -1,0 +1,127 @@
+//! Writes plans and expressions back as MySQL text, with gaps for what changes between runs.
+
+mod expression;
+mod select;
+
+use std::sync::Arc;
+
+pub use expression::{aggregate_call, expression};
+pub use select::{Dialect, fragment};
+
+use super::expr::Constant;
+use super::plan::Amount;
+use crate::catalog::{Catalog, Layout, Table, physical};
+use crate::sql::{Statement, quote};
+
+/// SQL whose literals and partition are filled in at each run.
+#[derive(Clone, Debug, Default)]
+pub struct Sql(Vec<Piece>);
+
+#[derive(Clone, Debug)]
+pub enum Piece {
+    /// ASCII, or bytes of the client's own.
+    Text(Vec<u8>),
+    /// UTF-8 that is written in the client's character set.
+    Unicode(String),
+    /// The same, as a string literal.
+    String(Vec<u8>),
+    Table(Arc<Table>),
+    Constant(Constant),
+    Amount(Amount),
+}
+
+/// Which copy of the tables the SQL names.
+#[derive(Clone, Copy)]
+pub enum Tables<'a> {
+    /// The real ones, with this before each sharded table's name.
+    Real(&'a str),
+    Prototypes(&'a Catalog),
+}
+
+/// Builds [`Sql`] from strings, pieces and other `Sql`.
+#[macro_export]
+macro_rules! sql {
+    ($($part:expr),* $(,)?) => {{
+        let mut sql = $crate::planner::render::Sql::default();
+        $(sql.add($part);)*
+        sql
+    }};
+}
+
+impl From<Piece> for Sql {
+    fn from(piece: Piece) -> Sql {
+        Sql(vec![piece])
+    }
+}
+
+impl From<&str> for Sql {
+    fn from(text: &str) -> Sql {
+        if text.is_ascii() { Piece::Text(text.into()) } else { Piece::Unicode(text.into()) }.into()
+    }
+}
+
+impl From<String> for Sql {
+    fn from(text: String) -> Sql {
+        text.as_str().into()
+    }
+}
+
+impl Sql {
+    pub fn add(&mut self, more: impl Into<Sql>) {
+        for piece in more.into().0 {
+            match (self.0.last_mut(), piece) {
+                (Some(Piece::Text(text)), Piece::Text(more)) => text.extend(more),
+                (_, piece) => self.0.push(piece),
+            }
+        }
+    }
+
+    pub fn join(parts: impl IntoIterator<Item = Sql>, separator: &str) -> Sql {
+        let mut all = Sql::default();
+        for (index, part) in parts.into_iter().enumerate() {
+            all.add(if index > 0 { separator } else { "" });
+            all.add(part);
+        }
+        all
+    }
+
+    fn is_constant(&self) -> bool {
+        matches!(self.0[..], [Piece::Constant(_)])
+    }
+
+    fn length(&self) -> usize {
+        self.0.iter().map(|piece| if let Piece::Text(text) = piece { text.len() } else { 1 }).sum()
+    }
+
+    pub fn write(&self, statement: &Statement, tables: Tables, out: &mut Vec<u8>) {
+        let unicode = |text: &str, out: &mut Vec<u8>| out.extend_from_slice(&statement.syntax.charset.encode(text.as_bytes()));
+        for piece in &self.0 {
+            match piece {
+                Piece::Text(text) => out.extend_from_slice(text),
+                Piece::Unicode(text) => unicode(text, out),
+                Piece::String(text) => quote::string(&statement.syntax.charset.encode(text), &statement.syntax, out),
+                Piece::Constant(Constant::Token(index)) => statement.write_token(*index, out),
+                Piece::Constant(Constant::Fixed(literal)) => literal.write(&statement.syntax, out),
+                Piece::Amount(amount) => out.extend_from_slice(itoa::Buffer::new().format(amount.value(statement)).as_bytes()),
+                Piece::Table(table) => unicode(&table_name(table, tables), out),
+            }
+        }
+    }
+
+    pub fn text(&self, statement: &Statement, tables: Tables) -> Vec<u8> {
+        let mut out = Vec::new();
+        self.write(statement, tables, &mut out);
+        out
+    }
+}
+
+fn table_name(table: &Table, tables: Tables) -> String {
+    match tables {
+        Tables::Real(qualifier) if matches!(table.layout, Layout::Sharded { .. }) => format!("{qualifier}{}", quote::name(&table.name)),
+        Tables::Real(_) => quote::qualified(&table.database, &table.name),
+        Tables::Prototypes(catalog) => {
+            let database = catalog.database(&table.database).map_or(0, |database| database.id);
+            quote::qualified(&physical::prototype_schema(database), &table.name)
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! The fast path's plan: where a statement's sharded tables are named, and which literals pick their
+//! partitions. If those all lie on one shard, the statement goes there with the schema names spliced in.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::Reference;
+use super::placement::Spread;
+use super::plan::Plan;
+use super::pruning::Pruning;
+use crate::catalog::{Catalog, Group, HOME, Layout, ShardId};
+use crate::sql::{Edit, Span, Statement};
+
+pub struct Route {
+    targets: Vec<Target>,
+    /// Where each target's schema goes, in the order of the text. An empty span needs the dot too.
+    gaps: Vec<(Span, usize)>,
+    needs_home: bool,
+}
+
+struct Target {
+    group: Arc<Group>,
+    pruning: Pruning,
+}
+
+pub struct Destination<'a> {
+    pub shard: ShardId,
+    pub edits: Vec<Edit<'a>>,
+    /// The schema of the first sharded table that the statement names.
+    pub schema: Option<&'a str>,
+}
+
+impl Route {
+    pub(super) fn new(plan: &Plan, references: &[Reference], catalog: &Catalog) -> Route {
+        let mut prunings = HashMap::new();
+        collect(plan, &[], catalog, &mut prunings);
+        let (mut targets, mut gaps) = (Vec::new(), Vec::new());
+        for reference in references {
+            let Some(group) = catalog.group_of(&reference.table) else { continue };
+            let start = reference.span.start;
+            gaps.push((start..start + usize::from(reference.span.len() > 1), targets.len()));
+            gaps.extend(reference.qualifiers.iter().map(|token| (*token..token + 1, targets.len())));
+            // A CTE that is used twice scans its tables twice.
+            let mut scans: Vec<Pruning> = prunings.remove(&start).unwrap_or_default();
+            let pruning = if scans.len() == 1 { scans.remove(0) } else if scans.is_empty() { Pruning::All } else { Pruning::Or(scans) };
+            targets.push(Target { group: group.clone(), pruning });
+        }
+        gaps.sort_by_key(|(span, _)| span.start);
+        Route { targets, gaps, needs_home: references.iter().any(|each| each.table.layout == Layout::Single) }
+    }
+
+    /// The one shard that can run the statement with these literals, if there is one.
+    pub fn destination<'a>(&'a self, statement: &Statement) -> Option<Destination<'a>> {
+        let partition = |target: &Target| target.pruning.only_partition(&target.group, statement);
+        if let [only] = &self.targets[..] {
+            return self.at(&[partition(only)?]);
+        }
+        self.at(&self.targets.iter().map(partition).collect::<Option<Vec<_>>>()?)
+    }
+
+    /// One destination for each partition of the only sharded table, if the statement names no other that
+    /// some shard lacks.
+    pub fn scatter<'a>(&'a self, statement: &Statement) -> Option<Vec<Destination<'a>>> {
+        let [only] = &self.targets[..] else { return None };
+        only.pruning.partitions(&only.group, statement).into_iter().map(|partition| self.at(&[partition])).collect()
+    }
+
+    fn at(&self, partitions: &[usize]) -> Option<Destination<'_>> {
+        let mut places = self.targets.iter().zip(partitions).map(|(target, at)| &target.group.partitions[*at]);
+        let first = places.next();
+        let shard = first.map_or(HOME, |partition| partition.shard);
+        if self.needs_home && shard != HOME || places.any(|partition| partition.shard != shard) {
+            return None;
+        }
+        let edit = |(span, target): &(Span, usize)| {
+            let prefix = self.targets[*target].group.qualifier(partitions[*target]).as_bytes();
+            Edit { span: span.clone(), text: Cow::Borrowed(&prefix[..prefix.len() - span.len()]) }
+        };
+        Some(Destination { shard, edits: self.gaps.iter().map(edit).collect(), schema: first.map(|each| &*each.schema) })
+    }
+}
+
+fn collect(plan: &Plan, filters: &[super::expr::Expr], catalog: &Catalog, found: &mut HashMap<usize, Vec<Pruning>>) {
+    match plan {
+        Plan::Scan(scan) => {
+            if let (Some(token), Some(group)) = (scan.reference, catalog.group_of(&scan.table)) {
+                found.entry(token).or_default().push(Spread::of_scan(scan, group).filtered(filters).pruning);
+            }
+        }
+        Plan::Filter { input, conditions } => collect(input, conditions, catalog, found),
+        _ => plan.inputs().into_iter().for_each(|input| collect(input, &[], catalog, found)),
+    }
+}

@@ -1,0 +1,222 @@
+//! The parts of a session that a statement can read, such as its variables and `LAST_INSERT_ID()`. A pooled
+//! connection has none of them, so each is put there for the statement that needs it.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
+use super::names::Renames;
+use super::{Request, Session, information_schema};
+use crate::error::{Error, Result};
+use crate::planner::expr::VOLATILE;
+use crate::shard::{Link, user_variable};
+use crate::sql::{Edit, OwnedStatement, Placeholders, Span, Statement, TokenKind, quote};
+use crate::value::Kind;
+
+const CLOCKS: [&str; 12] = [
+    "NOW", "CURDATE", "CURTIME", "CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP", "LOCALTIME", "LOCALTIMESTAMP",
+    "UTC_DATE", "UTC_TIME", "UTC_TIMESTAMP", "UNIX_TIMESTAMP",
+];
+const LOCK_FUNCTIONS: [&str; 5] = ["GET_LOCK", "RELEASE_LOCK", "RELEASE_ALL_LOCKS", "IS_FREE_LOCK", "IS_USED_LOCK"];
+/// Values that only the proxy knows. A statement reads them through a user variable of the proxy's.
+const OWN_FUNCTIONS: [&str; 7] = ["row_count", "found_rows", "connection_id", "user", "current_user", "session_user", "system_user"];
+const OWN_VARIABLES: [&str; 3] = ["autocommit", "warning_count", "error_count"];
+const OWN_PREFIX: &str = "_sw_";
+
+/// What a statement asks of its session, found from its tokens.
+#[derive(Default)]
+pub(super) struct Needs {
+    /// The user variables that it names, in lower case.
+    variables: Vec<String>,
+    /// It may change those, or `LAST_INSERT_ID()`.
+    pub assigns: bool,
+    pub last_insert_id: bool,
+    pub reads_clock: bool,
+    pub is_volatile: bool,
+    pub locks: bool,
+    pub counts_found_rows: bool,
+    pub calls_procedure: bool,
+    /// It has a FROM or calls something, and so belongs in the transaction.
+    pub may_touch_tables: bool,
+    own_values: Vec<(Span, &'static str)>,
+    schema_tables: Vec<information_schema::Reference>,
+}
+
+impl Needs {
+    pub fn of(statement: &Statement, database: Option<&str>) -> Result<Needs> {
+        let (is_set, calls_procedure) = (statement.is(0, "SET"), statement.is(0, "CALL"));
+        let may_touch_tables = !statement.is_any(0, &["SELECT", "SET", "DO"]);
+        let mut needs = Needs { calls_procedure, assigns: calls_procedure, last_insert_id: calls_procedure, may_touch_tables, ..Needs::default() };
+        for index in statement.all() {
+            match statement.tokens[index].kind {
+                TokenKind::UserVariable => {
+                    needs.variables.extend(statement.name(index).map(|name| name.to_lowercase()));
+                    needs.assigns |= is_set || statement.is(index + 1, ":=") || statement.is(index.wrapping_sub(1), "INTO");
+                }
+                TokenKind::SystemVariable => {
+                    let name = statement.name(index).unwrap_or_default().to_lowercase();
+                    let name = name.trim_start_matches("session.").trim_start_matches("local.");
+                    needs.last_insert_id |= matches!(name, "last_insert_id" | "identity");
+                    needs.own_values.extend(OWN_VARIABLES.iter().find(|own| **own == name && !is_set).map(|own| (index..index + 1, *own)));
+                }
+                TokenKind::Word if !statement.is(index.wrapping_sub(1), ".") => needs.add_word(statement, index)?,
+                _ => {}
+            }
+            needs.schema_tables.extend(information_schema::reference(statement, index, database));
+        }
+        needs.variables.sort();
+        needs.variables.dedup();
+        Ok(needs)
+    }
+
+    fn add_word(&mut self, statement: &Statement, index: usize) -> Result<()> {
+        let is_call = statement.is(index + 1, "(");
+        let has_no_arguments = is_call && statement.is(index + 2, ")");
+        self.may_touch_tables |= is_call || statement.is(index, "FROM");
+        self.reads_clock |= statement.is_any(index, &CLOCKS);
+        self.locks |= statement.is(index, "SHARE") && statement.is_any(index.wrapping_sub(1), &["FOR", "IN"]) || statement.is(index, "FOR") && statement.is(index + 1, "UPDATE");
+        self.counts_found_rows |= statement.is(index, "SQL_CALC_FOUND_ROWS");
+        if statement.is(index, "CURRENT_USER") && !is_call {
+            self.own_values.push((index..index + 1, "current_user"));
+        }
+        if !is_call {
+            return Ok(());
+        }
+        self.is_volatile |= statement.is_any(index, &VOLATILE);
+        if statement.is(index, "LAST_INSERT_ID") {
+            (self.last_insert_id, self.assigns) = (true, self.assigns || !has_no_arguments);
+        }
+        if statement.is_any(index, &LOCK_FUNCTIONS) {
+            return Err(Error::unsupported("named locks, such as GET_LOCK()"));
+        }
+        // `INSERT INTO user () VALUES ()` calls nothing.
+        let own = OWN_FUNCTIONS.iter().find(|own| has_no_arguments && statement.is(index, own) && !statement.is_any(index.wrapping_sub(1), &["INTO", "INSERT", "CALL"]));
+        self.own_values.extend(own.map(|own| (index..index + 3, *own)));
+        Ok(())
+    }
+
+    /// Whether the statement has to be rewritten before anything else is done with it.
+    pub fn has_substitutions(&self) -> bool {
+        !self.own_values.is_empty() || !self.schema_tables.is_empty()
+    }
+
+    pub fn variables(&self) -> &[String] {
+        &self.variables
+    }
+}
+
+impl Session {
+    pub(super) fn run_substituted<'a>(&'a mut self, request: Request<'a>, needs: &'a Needs) -> BoxFuture<'a, Result<()>> {
+        async move {
+            let (rewritten, renames) = self.substitute(&request.statement, needs).await?;
+            let statement = Statement { parameters: request.statement.parameters, ..rewritten.get().without_terminator() };
+            self.run_nested(Request { statement, renames: &renames, ..request }).await
+        }
+        .boxed()
+    }
+
+    pub(super) async fn substitute(&self, statement: &Statement<'_>, needs: &Needs) -> Result<(OwnedStatement, Renames)> {
+        let own = |(span, name): &(Span, &str)| {
+            let variable = format!("@{OWN_PREFIX}{name}");
+            Edit::new(span.clone(), if name.ends_with("user") { format!("CAST({variable} AS CHAR(288))") } else { format!("CAST({variable} AS SIGNED)") })
+        };
+        let mut edits: Vec<Edit> = needs.own_values.iter().map(own).collect();
+        for reference in &needs.schema_tables {
+            edits.push(self.logical_schema_table(statement, reference).await?);
+        }
+        edits.sort_by_key(|edit| edit.span.start);
+        Ok((OwnedStatement::new(statement.spliced(&edits, Placeholders::Keep), statement.syntax)?, Renames::of(statement, &edits)))
+    }
+
+    fn variable(&self, name: &str) -> String {
+        let state = &self.state;
+        match name.strip_prefix(OWN_PREFIX) {
+            Some("row_count") => state.row_count.to_string(),
+            Some("found_rows") => state.found_rows.to_string(),
+            Some("connection_id") => self.id.to_string(),
+            Some("autocommit") => u8::from(!state.manual_commit).to_string(),
+            Some("warning_count") => state.warnings.len().to_string(),
+            Some("error_count") => state.warnings.iter().filter(|warning| warning.level == b"Error").count().to_string(),
+            Some(_) => quote::portable(self.account.as_bytes()),
+            None => state.variables.get(name).cloned().unwrap_or_else(|| "NULL".to_owned()),
+        }
+    }
+
+    /// Gives the outfit the extras that the statement needs, and forgets the last statement's warnings.
+    pub(super) fn begin_statement(&mut self, needs: &Needs) {
+        let mut extras = std::mem::take(&mut self.outfit.extras);
+        extras.clear();
+        // Stored code may read any variable.
+        let unnamed = self.state.variables.keys().filter(|name| needs.calls_procedure && !needs.variables.contains(name));
+        extras.extend(needs.variables.iter().chain(unnamed).map(|name| (user_variable(name), self.variable(name))));
+        self.outfit.extras = extras;
+        if needs.last_insert_id {
+            self.carry_last_insert_id();
+        }
+        self.state.warnings.clear();
+    }
+
+    pub(super) fn carry_last_insert_id(&mut self) {
+        self.add_extra("last_insert_id", self.state.last_insert_id.to_string());
+    }
+
+    /// Makes `NOW()` and the defaults that use it agree on all shards.
+    pub(super) fn pin_clock(&mut self) {
+        if self.outfit.settings.get("timestamp").is_none() {
+            let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+            self.add_extra("timestamp", format!("{}.{:06}", now.as_secs(), now.subsec_micros()));
+        }
+    }
+
+    fn add_extra(&mut self, name: &str, value: String) {
+        if !self.outfit.extras.iter().any(|(known, _)| known == name) {
+            self.outfit.extras.push((name.to_owned(), value));
+        }
+    }
+}
+
+/// What a statement left in its connection's variables.
+#[derive(Default)]
+pub(super) struct Aftermath {
+    variables: Vec<(String, String)>,
+    last_insert_id: Option<u64>,
+    found_rows: Option<u64>,
+}
+
+impl Aftermath {
+    /// Reads what the statement is known to change.
+    pub async fn read(link: &mut Link, needs: &Needs, statement: &Statement<'_>) -> Result<Aftermath> {
+        let all = Aftermath::read_all(link, needs, statement).await?;
+        Ok(Aftermath { last_insert_id: all.last_insert_id.filter(|_| needs.last_insert_id), ..all })
+    }
+
+    /// For a connection that was given the session's `LAST_INSERT_ID()`.
+    pub async fn read_all(link: &mut Link, needs: &Needs, statement: &Statement<'_>) -> Result<Aftermath> {
+        let names: Vec<&String> = needs.variables.iter().filter(|name| needs.assigns && !name.starts_with(OWN_PREFIX)).collect();
+        let columns = names.iter().map(|name| user_variable(name)).map(|name| format!(", {name}, HEX({name}), CHARSET({name}), COLLATION({name})"));
+        let found = link.query(&statement.encode(&format!("SELECT LAST_INSERT_ID(), FOUND_ROWS(){} LIMIT 1", columns.collect::<String>()))).await?;
+        let number = |column| found.text(0, column).and_then(|text| text.parse().ok());
+        let value = |at: usize| {
+            let (Some(text), Some(hex), Some(charset), Some(collation)) = [0, 1, 2, 3].map(|offset| found.text(0, at + offset)).into() else { return "NULL".to_owned() };
+            match found.columns[at].value_type().kind {
+                Kind::Unsigned => format!("CAST({text} AS UNSIGNED)"),
+                Kind::Decimal if !text.contains('.') => format!("{text}."),
+                Kind::Double if !text.contains('e') => format!("{text}e0"),
+                kind if kind.is_number() => text,
+                _ => format!("_{charset} x'{hex}' COLLATE `{collation}`"),
+            }
+        };
+        Ok(Aftermath {
+            variables: names.iter().enumerate().map(|(index, name)| ((*name).clone(), value(2 + 4 * index))).collect(),
+            last_insert_id: number(0),
+            found_rows: number(1).filter(|_| needs.counts_found_rows),
+        })
+    }
+
+    pub fn apply(self, state: &mut super::State) {
+        state.variables.extend(self.variables);
+        state.last_insert_id = self.last_insert_id.unwrap_or(state.last_insert_id);
+        state.found_rows = self.found_rows.unwrap_or(state.found_rows);
+    }
+}

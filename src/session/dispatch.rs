@@ -1,0 +1,165 @@
+//! Sending each statement to the code that handles its kind.
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
+use super::context::Needs;
+use super::relay::Access;
+use super::shape::Handling;
+use super::{Request, Session};
+use crate::catalog::{HOME, physical};
+use crate::error::{Code, Error, Result};
+use crate::settings::Settings;
+use crate::sql::{Cursor, Statement};
+use crate::wire::Outcome;
+
+/// The first words of queries, UPDATE and DELETE: the statements whose shapes are cached.
+pub(super) const SHAPED: [&str; 7] = ["SELECT", "UPDATE", "DELETE", "(", "WITH", "TABLE", "VALUES"];
+
+impl Session {
+    pub(super) async fn run(&mut self, request: Request<'_>) -> Result<()> {
+        self.refresh_catalog();
+        if !request.statement.is_any(0, &SHAPED) {
+            return self.run_other(request).await;
+        }
+        let shape = match self.cached_shape(&request.statement) {
+            Some(shape) => shape,
+            None => Box::pin(self.new_shape(&request.statement)).await?,
+        };
+        if shape.needs.has_substitutions() {
+            return self.run_substituted(request, &shape.needs).await;
+        }
+        self.begin_statement(&shape.needs);
+        if let Some((destination, access)) = shape.destination(&request.statement) {
+            return self.relay(request, &destination, access, &shape.needs).await;
+        }
+        match &shape.handling {
+            Handling::Query(analysis) => Box::pin(self.run_planned(request, analysis, &shape.needs)).await,
+            Handling::Change(change) => Box::pin(self.change(request, change, &shape.needs)).await,
+            Handling::AtHome { access, refusal } => match (self.relay_home(request, *access, &shape.needs).await, refusal) {
+                // A sharded table has no twin on the home shard, so a statement that really reads one fails.
+                (Err(error), Some(refusal)) if error.is(Code::NO_SUCH_TABLE) || error.is(Code::SYNTAX) => {
+                    Err(Box::pin(self.diagnose(&request.statement, refusal.clone())).await)
+                }
+                (relayed, _) => relayed,
+            },
+        }
+    }
+
+    /// [`Session::run`], for the statements that run another in turn.
+    pub(super) fn run_nested<'a>(&'a mut self, request: Request<'a>) -> BoxFuture<'a, Result<()>> {
+        self.run(request).boxed()
+    }
+
+    fn run_other<'a>(&'a mut self, request: Request<'a>) -> BoxFuture<'a, Result<()>> {
+        let statement = request.statement;
+        let word = statement.source(0).to_ascii_uppercase();
+        let cursor = statement.cursor(1.min(statement.tokens.len())..statement.tokens.len());
+        if matches!(&word[..], b"INSERT" | b"REPLACE" | b"SET" | b"DO" | b"CALL") {
+            return self.run_with_needs(request).boxed();
+        }
+        self.outfit.extras.clear();
+        if word != b"SHOW" {
+            self.state.warnings.clear();
+        }
+        match &word[..] {
+            b"" => std::future::ready(Ok(self.send_ok(&Outcome::default()))).boxed(),
+            b"BEGIN" | b"COMMIT" | b"ROLLBACK" | b"SAVEPOINT" | b"RELEASE" => self.control_transaction(statement).boxed(),
+            b"START" if cursor.sees("TRANSACTION") => self.control_transaction(statement).boxed(),
+            b"CREATE" | b"ALTER" | b"DROP" | b"RENAME" if !cursor.sees("PREPARE") => self.change_schema(statement).boxed(),
+            b"PREPARE" | b"EXECUTE" | b"DEALLOCATE" | b"DROP" => self.named_statement(statement).boxed(),
+            b"SHOW" => self.show(request, cursor).boxed(),
+            b"EXPLAIN" | b"DESCRIBE" | b"DESC" => self.explain(request, cursor).boxed(),
+            b"TRUNCATE" => self.truncate(request, cursor).boxed(),
+            b"ANALYZE" | b"OPTIMIZE" | b"CHECK" | b"CHECKSUM" | b"REPAIR" => self.maintain(request, cursor).boxed(),
+            b"KILL" => std::future::ready(self.kill(cursor)).boxed(),
+            _ => self.run_rare(request, cursor).boxed(),
+        }
+    }
+
+    async fn run_with_needs(&mut self, request: Request<'_>) -> Result<()> {
+        let needs = Needs::of(&request.statement, self.database())?;
+        if needs.has_substitutions() {
+            return self.run_substituted(request, &needs).await;
+        }
+        self.begin_statement(&needs);
+        match &request.statement.source(0).to_ascii_uppercase()[..] {
+            b"INSERT" | b"REPLACE" => self.insert(request, needs).await,
+            b"SET" => Box::pin(self.set(request, &needs)).await,
+            b"CALL" => Box::pin(self.relay_unparsed(request, Access::Write, &needs)).await,
+            _ => Box::pin(self.relay_unparsed(request, Access::Read, &needs)).await,
+        }
+    }
+
+    /// For a statement that is not parsed, and may so read only what the home shard has whole.
+    pub(super) async fn relay_unparsed(&mut self, request: Request<'_>, access: Access, needs: &Needs) -> Result<()> {
+        self.relay_home(request, access, needs).await.map_err(|error| {
+            let word = String::from_utf8_lossy(request.statement.source(0)).to_ascii_uppercase();
+            let missed_shards = error.is(Code::NO_SUCH_TABLE) && self.names_spread_table(&request.statement);
+            if missed_shards { Error::unsupported(format_args!("reading sharded tables in {word}")) } else { error }
+        })
+    }
+
+    async fn run_rare(&mut self, request: Request<'_>, mut cursor: Cursor<'_>) -> Result<()> {
+        let statement = &request.statement;
+        if statement.is(0, "USE") {
+            let name = cursor.name()?;
+            cursor.expect_end()?;
+            return self.use_database(&name).await;
+        }
+        if statement.is(0, "HELP") {
+            return self.relay_home(request, Access::Read, &Needs::default()).await;
+        }
+        // No table is ever locked.
+        if statement.is(0, "UNLOCK") && cursor.eat_any(&["TABLES", "TABLE"]).is_some() && cursor.is_done() {
+            return Ok(self.send_ok(&Outcome::default()));
+        }
+        let words = statement.excerpt(0..if statement.is_any(0, &["LOCK", "LOAD"]) { 2.min(statement.tokens.len()) } else { 1 });
+        let refusal = Error::unsupported(String::from_utf8_lossy(&words).to_ascii_uppercase());
+        let error = self.diagnose(statement, refusal.clone()).await;
+        Err(if error.is(Code::SYNTAX) { error } else { refusal })
+    }
+
+    pub(super) async fn use_database(&mut self, name: &str) -> Result<()> {
+        self.refresh_catalog();
+        let settings = Settings::clone(&self.outfit.settings).with_database(Some(name));
+        if name.starts_with(physical::PREFIX) {
+            return Err(Error::unknown_database(name));
+        }
+        if self.catalog.database(name).is_none() {
+            self.proxy.meta.cluster[HOME].scratch(&self.outfit.changed(|_| settings.clone())).await?;
+        }
+        self.set_settings(settings)?;
+        self.send_ok(&Outcome::default());
+        Ok(())
+    }
+
+    async fn change_schema(&mut self, statement: Statement<'_>) -> Result<()> {
+        self.commit().await?;
+        if self.session_mode().read_only {
+            return Err(Error::new(Code::READ_ONLY, "Cannot execute statement in a READ ONLY transaction."));
+        }
+        // The current database may be the one to go, or one that another client has dropped.
+        let is_about_database = statement.is_any(0, &["CREATE", "DROP"]) && statement.is_any(1, &["DATABASE", "SCHEMA"]);
+        let outfit = self.outfit.changed(|settings| if is_about_database { settings.with_database(None) } else { settings });
+        let done = self.proxy.ddl.run(&statement, &outfit).await?;
+        let dropped = statement.name(statement.tokens.len() - 1).filter(|_| is_about_database && statement.is(0, "DROP"));
+        if dropped.zip(self.database()).is_some_and(|(dropped, current)| self.catalog.same_name(&dropped, current)) {
+            self.outfit = outfit;
+        }
+        self.send_done(done);
+        Ok(())
+    }
+
+    fn kill(&mut self, mut cursor: Cursor) -> Result<()> {
+        let only_query = cursor.eat_any(&["QUERY", "CONNECTION"]) == Some("QUERY");
+        let id = cursor.integer()?;
+        cursor.expect_end()?;
+        let target = u32::try_from(id).ok().and_then(|id| self.proxy.coordinator.activities.get(&id).map(|target| target.clone()));
+        let target = target.ok_or_else(|| Error::new(Code::UNKNOWN_THREAD, format_args!("Unknown thread id: {id}")))?;
+        if only_query { target.interrupt(Error::interrupted()) } else { target.close() }
+        self.activity.check()?;
+        self.send_ok(&Outcome::default());
+        Ok(())
+    }
+}

@@ -1,0 +1,142 @@
+//! The fast path: send the client's own bytes to one shard, with schema names spliced in, and pass the reply
+//! back packet by packet.
+
+use super::context::{Aftermath, Needs};
+use super::names::{Renames, restore_column};
+use super::{Request, Session};
+use crate::catalog::{Catalog, HOME, physical};
+use crate::error::{Error, Result};
+use crate::planner::Destination;
+use crate::shard::{Event, Link, Warning};
+use crate::sql::{Edit, Placeholders};
+use crate::value::Charset;
+use crate::wire::{ColumnDefinition, Outcome, PutField, Reply, Status, command};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Access {
+    Read,
+    LockingRead,
+    Write,
+}
+
+/// The end of a reply, which is held back until the session has taken note of it.
+struct Ending {
+    outcome: Outcome,
+    /// None if the reply had no result set.
+    rows: Option<u64>,
+    warnings: Vec<Warning>,
+    aftermath: Aftermath,
+}
+
+impl Session {
+    pub(super) async fn relay_home(&mut self, request: Request<'_>, access: Access, needs: &Needs) -> Result<()> {
+        self.relay(request, &Destination { shard: HOME, edits: Vec::new(), schema: None }, access, needs).await
+    }
+
+    pub(super) async fn relay(&mut self, request: Request<'_>, destination: &Destination<'_>, access: Access, needs: &Needs) -> Result<()> {
+        self.proxy.metrics.routed.increment(1);
+        if needs.may_touch_tables {
+            self.begin_if_due();
+        }
+        let mut own_link;
+        let link: &mut Link = match self.state.transaction.as_mut().filter(|_| needs.may_touch_tables) {
+            Some(transaction) => {
+                match access {
+                    Access::Read => transaction.ensure_snapshot(&self.outfit).await?,
+                    Access::LockingRead => {}
+                    Access::Write => {
+                        transaction.link(destination.shard, &self.outfit).await?;
+                        transaction.note_write(destination.shard, destination.schema.unwrap_or_default());
+                    }
+                }
+                transaction.link(destination.shard, &self.outfit).await?
+            }
+            None => {
+                own_link = self.proxy.coordinator.link(destination.shard, &self.outfit, &self.activity).await?;
+                &mut own_link
+            }
+        };
+        link.is_retired |= needs.calls_procedure;
+        let statement = &request.statement;
+        match request.arguments {
+            None => link.send_command(command::QUERY, |out| statement.splice(&destination.edits, Placeholders::Fill, out)),
+            Some(arguments) => {
+                self.key.clear();
+                statement.splice(&destination.edits, Placeholders::Keep, &mut self.key);
+                link.send_prepared(&self.key, arguments).await?;
+            }
+        }
+        let mut ending = forward(link, &mut self.reply, &request, &destination.edits, &self.catalog).await?;
+        if ending.outcome.warnings > 0 {
+            ending.warnings = link.warnings(&ending.outcome).await?;
+        }
+        // An explicit id shows in the OK packet too, so only the shard can tell whether the function changed.
+        if needs.assigns || needs.counts_found_rows || needs.last_insert_id && ending.outcome.last_insert_id != 0 {
+            ending.aftermath = Box::pin(Aftermath::read(link, needs, statement)).await?;
+        }
+        self.end_relay(ending);
+        Ok(())
+    }
+
+    fn end_relay(&mut self, Ending { outcome, rows, warnings, aftermath }: Ending) {
+        match rows {
+            Some(rows) => self.end_rows(&outcome, rows),
+            None => self.send_ok(&outcome),
+        }
+        self.keep_warnings(warnings);
+        aftermath.apply(&mut self.state);
+    }
+}
+
+async fn forward(link: &mut Link, reply: &mut Reply, request: &Request<'_>, edits: &[Edit<'_>], catalog: &Catalog) -> Result<Ending> {
+    let mut rows = 0;
+    loop {
+        let (outcome, rows) = match link.next().await? {
+            Event::Header(count) => {
+                reply.column_count(count);
+                continue;
+            }
+            Event::Column { is_last } => {
+                forward_column(link.payload(), reply, request, edits, catalog)?;
+                if is_last {
+                    reply.end_columns();
+                }
+                continue;
+            }
+            Event::Row => {
+                rows += 1;
+                reply.writer.packet(|out| out.extend_from_slice(link.payload()));
+                if reply.writer.is_full() {
+                    reply.flush().await?;
+                }
+                continue;
+            }
+            Event::Done(outcome) => (outcome, None),
+            Event::End(outcome) => (outcome, Some(std::mem::take(&mut rows))),
+        };
+        match rows {
+            _ if !outcome.status.contains(Status::SERVER_MORE_RESULTS_EXISTS) => {
+                return Ok(Ending { outcome, rows, warnings: Vec::new(), aftermath: Aftermath::default() });
+            }
+            Some(_) => reply.end_rows(&outcome),
+            None => reply.ok(&outcome),
+        }
+    }
+}
+
+fn forward_column(payload: &[u8], reply: &mut Reply, request: &Request, edits: &[Edit], catalog: &Catalog) -> Result<()> {
+    let (schema, rest) = ColumnDefinition::split_schema(payload).ok_or_else(Error::malformed_packet)?;
+    let charset: Charset = request.statement.syntax.charset;
+    if physical::mentions_physical_name(rest) {
+        let mut column = ColumnDefinition::parse(payload).ok_or_else(Error::malformed_packet)?;
+        restore_column(&mut column, [&Renames::of(&request.statement, edits), request.renames], catalog, charset);
+        reply.writer.packet(|out| column.write(out));
+        return Ok(());
+    }
+    reply.writer.packet(|out| {
+        out.put_string(b"def");
+        out.put_string(&catalog.logical_name(schema).map_or(schema.into(), |name| charset.encode(name.as_bytes())));
+        out.extend_from_slice(rest);
+    });
+    Ok(())
+}

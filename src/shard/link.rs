@@ -1,0 +1,309 @@
+//! One connection to a shard, as a queue of commands and a stream of reply packets.
+//!
+//! The link tracks where it stands in each reply, so a reader may stop anywhere and another may go on.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Instant;
+
+use xxhash_rust::xxh3::Xxh3Default;
+
+use super::Endpoint;
+use super::outfit::Worn;
+use super::pool::Reusable;
+use crate::error::{Error, Result};
+use crate::wire::binary::Arguments;
+use crate::wire::{ColumnDefinition, Fields, Outcome, PacketReader, PacketWriter, Status, command, parse_error};
+
+/// With 64 links a shard, this stays under MySQL's default `max_prepared_stmt_count` of 16,382.
+const MAX_STATEMENTS: usize = 200;
+/// The server has killed the connection or is stopping.
+const FATAL_ERRORS: [u16; 4] = [1053, 1153, 1927, 4031];
+
+pub enum Event {
+    /// A result without rows.
+    Done(Outcome),
+    /// A result set begins, with this many columns.
+    Header(usize),
+    /// [`Link::payload`] is a column's definition.
+    Column { is_last: bool },
+    /// [`Link::payload`] is a row.
+    Row,
+    End(Outcome),
+}
+
+#[derive(Clone, Copy)]
+enum Expecting {
+    Result,
+    Columns(usize),
+    Rows,
+}
+
+/// A command whose reply is still to come.
+enum Pending {
+    Awaited(Instant),
+    /// Sent ahead, with nobody waiting for its reply.
+    Ahead,
+}
+
+pub struct Prepared {
+    pub parameters: Vec<ColumnDefinition>,
+    pub columns: Vec<ColumnDefinition>,
+}
+
+pub struct Link {
+    reader: PacketReader,
+    writer: PacketWriter,
+    endpoint: Arc<Endpoint>,
+    pub thread: u32,
+    pending: VecDeque<Pending>,
+    expecting: Expecting,
+    rows: u64,
+    /// Statement ids, and when each was last used, by a hash of settings, text and parameter types.
+    statements: HashMap<u128, (u32, u64)>,
+    executions: u64,
+    pub(super) worn: Worn,
+    is_broken: bool,
+    /// Set by a borrower while it has a transaction or other state on the connection.
+    pub holds_state: bool,
+    /// Stored code has run on it and may have left anything behind.
+    pub is_retired: bool,
+}
+
+impl Reusable for Link {
+    fn is_clean(&self) -> bool {
+        !self.is_broken && !self.is_retired && !self.holds_state && !self.is_busy() && self.writer.queued() == 0
+    }
+}
+
+impl Link {
+    pub(super) async fn connect(endpoint: &Arc<Endpoint>, found_rows: bool) -> Result<Link> {
+        let (reader, writer, thread) = super::connect::connect(&endpoint.options, found_rows).await.map_err(|error| endpoint.unavailable(error))?;
+        let (pending, rows, statements, executions, worn, is_broken, holds_state, is_retired) = Default::default();
+        let (endpoint, expecting) = (endpoint.clone(), Expecting::Result);
+        let mut link = Link { reader, writer, endpoint, thread, pending, expecting, rows, statements, executions, worn, is_broken, holds_state, is_retired };
+        link.run(b"SET autocommit=1, completion_type=0").await?;
+        Ok(link)
+    }
+
+    pub(super) fn is_alive(&mut self) -> bool {
+        self.reader.read_available().is_ok()
+    }
+
+    pub fn is_broken(&self) -> bool {
+        self.is_broken
+    }
+
+    /// Whether a reply that somebody asked for is still unread.
+    pub fn is_busy(&self) -> bool {
+        self.pending.iter().any(|pending| matches!(pending, Pending::Awaited(_)))
+    }
+
+    fn lost(&mut self, cause: impl std::fmt::Display) -> Error {
+        self.is_broken = true;
+        self.pending.clear();
+        self.endpoint.unavailable(cause)
+    }
+
+    fn queue(&mut self, command: u8, write: impl FnOnce(&mut Vec<u8>)) {
+        self.writer.sequence = 0;
+        self.writer.packet(|out| {
+            out.push(command);
+            write(out);
+        });
+    }
+
+    /// Queues a command. It is sent with whatever else is queued when a reply is first read.
+    pub fn send_command(&mut self, command: u8, write: impl FnOnce(&mut Vec<u8>)) {
+        self.queue(command, write);
+        self.pending.push_back(Pending::Awaited(Instant::now()));
+    }
+
+    pub fn send(&mut self, sql: &[u8]) {
+        self.send_command(command::QUERY, |out| out.extend_from_slice(sql));
+    }
+
+    /// Queues a statement that cannot fail on a sound connection, and skips its reply. That saves its round
+    /// trip. If it does fail, the link is broken.
+    pub fn send_ahead(&mut self, sql: &[u8]) {
+        self.queue(command::QUERY, |out| out.extend_from_slice(sql));
+        self.pending.push_back(Pending::Ahead);
+    }
+
+    pub async fn flush(&mut self) -> Result<()> {
+        if self.is_broken {
+            return Err(self.lost("the connection was lost"));
+        }
+        if self.writer.queued() > 0 {
+            self.endpoint.metrics.bytes_sent.increment(self.writer.queued() as u64);
+            self.writer.flush().await.map_err(|error| self.lost(error))?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn payload(&self) -> &[u8] {
+        self.reader.payload()
+    }
+
+    /// The next part of the oldest awaited reply. An error from the shard ends that reply.
+    #[inline]
+    pub async fn next(&mut self) -> Result<Event> {
+        loop {
+            if !self.reader.try_advance().unwrap_or(false) {
+                self.flush().await?;
+                self.reader.advance().await.map_err(|error| self.lost(error))?;
+            }
+            let is_ahead = matches!(self.pending.front(), Some(Pending::Ahead));
+            match self.interpret() {
+                Ok(_) if is_ahead => {}
+                Err(error) if is_ahead || FATAL_ERRORS[..].contains(&error.code.0) => {
+                    let lost = self.lost(&error);
+                    return Err(if error.is(crate::error::Code::PACKET_TOO_LARGE) { error } else { lost });
+                }
+                event => return event,
+            }
+        }
+    }
+
+    #[inline]
+    fn interpret(&mut self) -> Result<Event> {
+        let payload = self.reader.payload();
+        let event = match (self.expecting, payload.first()) {
+            (_, Some(0xff)) => {
+                let error = parse_error(payload);
+                self.endpoint.metrics.errors.increment(1);
+                self.end_reply();
+                return Err(error);
+            }
+            // A row starts with 0xfe only if its first cell is 16 MiB or more.
+            (Expecting::Rows, Some(0xfe)) if payload.len() < 0xff_ffff => Outcome::parse(payload).map(Event::End),
+            (Expecting::Rows, _) => {
+                self.rows += 1;
+                return Ok(Event::Row);
+            }
+            (Expecting::Columns(left), _) => {
+                self.expecting = if left == 1 { Expecting::Rows } else { Expecting::Columns(left - 1) };
+                return Ok(Event::Column { is_last: left == 1 });
+            }
+            (Expecting::Result, Some(0x00)) => Outcome::parse(payload).map(Event::Done),
+            (Expecting::Result, _) => Fields(payload).length().map(|count| Event::Header(count as usize)),
+        };
+        match &event {
+            Some(Event::Header(count)) => self.expecting = Expecting::Columns(*count),
+            Some(Event::Done(outcome) | Event::End(outcome)) if outcome.status.contains(Status::SERVER_MORE_RESULTS_EXISTS) => {
+                self.expecting = Expecting::Result;
+            }
+            _ => self.end_reply(),
+        }
+        event.ok_or_else(|| self.lost("it sent a malformed packet"))
+    }
+
+    fn end_reply(&mut self) {
+        self.expecting = Expecting::Result;
+        let metrics = &self.endpoint.metrics;
+        metrics.bytes_received.increment(std::mem::take(&mut self.reader.received));
+        let rows = std::mem::take(&mut self.rows);
+        if let Some(Pending::Awaited(sent)) = self.pending.pop_front() {
+            metrics.statements.increment(1);
+            metrics.rows.increment(rows);
+            metrics.latency.record(sent.elapsed());
+        }
+    }
+
+    /// Reads the oldest awaited reply to its end, dropping any rows.
+    pub async fn outcome(&mut self) -> Result<Outcome> {
+        loop {
+            if let Event::Done(outcome) | Event::End(outcome) = self.next().await?
+                && !outcome.status.contains(Status::SERVER_MORE_RESULTS_EXISTS)
+            {
+                return Ok(outcome);
+            }
+        }
+    }
+
+    /// Reads every awaited reply, and gives the first error among them.
+    pub async fn drain(&mut self) -> Result<()> {
+        let mut first = Ok(());
+        while self.is_busy() {
+            first = first.and(self.outcome().await.map(drop));
+        }
+        first
+    }
+
+    pub async fn run(&mut self, sql: &[u8]) -> Result<Outcome> {
+        self.send(sql);
+        self.outcome().await
+    }
+
+    /// Asks the shard for a statement's parameters and columns, without running it.
+    pub async fn describe(&mut self, sql: &[u8]) -> Result<Prepared> {
+        let (id, prepared) = self.prepare(sql).await?;
+        self.close(id);
+        self.flush().await?;
+        Ok(prepared)
+    }
+
+    fn close(&mut self, id: u32) {
+        self.queue(command::CLOSE_STATEMENT, |out| out.extend(id.to_le_bytes()));
+    }
+
+    async fn prepare(&mut self, sql: &[u8]) -> Result<(u32, Prepared)> {
+        self.send_command(command::PREPARE, |out| out.extend_from_slice(sql));
+        self.flush().await?;
+        while matches!(self.pending.front(), Some(Pending::Ahead)) {
+            self.reader.advance().await.map_err(|error| self.lost(error))?;
+            self.interpret().map_err(|error| self.lost(error))?;
+        }
+        // Only this function knows where a reply to PREPARE ends, so an interruption must break the link.
+        self.is_broken = true;
+        self.reader.advance().await.map_err(|error| self.lost(error))?;
+        let mut fields = Fields(self.reader.payload());
+        let (Some(0), Some(id), Some(columns), Some(parameters)) = (fields.int(1), fields.int(4), fields.int(2), fields.int(2)) else {
+            self.is_broken = false;
+            return Err(self.interpret().err().unwrap_or_else(|| self.lost("it sent a malformed packet")));
+        };
+        let mut definitions = Vec::new();
+        for _ in 0..parameters + columns {
+            self.reader.advance().await.map_err(|error| self.lost(error))?;
+            definitions.push(ColumnDefinition::parse(self.payload()).ok_or_else(|| self.lost("it sent a malformed column"))?);
+        }
+        self.is_broken = false;
+        self.end_reply();
+        let columns = definitions.split_off(parameters as usize);
+        Ok((id as u32, Prepared { parameters: definitions, columns }))
+    }
+
+    /// Queues an execution of `sql`, first preparing it if this link has not.
+    pub async fn send_prepared(&mut self, sql: &[u8], arguments: &Arguments) -> Result<()> {
+        // MySQL binds the database and sql_mode when it prepares, and the parameters' types at the first run.
+        let mut hasher = Xxh3Default::new();
+        [&self.worn.settings.id().to_le_bytes(), sql, arguments.types()].into_iter().for_each(|part| hasher.update(part));
+        let key = hasher.digest128();
+        self.executions += 1;
+        let id = match self.statements.get_mut(&key) {
+            Some((id, used)) => {
+                *used = self.executions;
+                *id
+            }
+            None => Box::pin(self.prepare_and_keep(key, sql)).await?,
+        };
+        self.send_command(command::EXECUTE, |out| {
+            out.extend(id.to_le_bytes());
+            // No cursor, and one iteration.
+            out.extend([0, 1, 0, 0, 0]);
+            out.extend_from_slice(&arguments.encoded);
+        });
+        Ok(())
+    }
+
+    async fn prepare_and_keep(&mut self, key: u128, sql: &[u8]) -> Result<u32> {
+        let oldest = self.statements.iter().min_by_key(|(_, (_, used))| *used).map(|(key, _)| *key);
+        if let Some((id, _)) = oldest.filter(|_| self.statements.len() >= MAX_STATEMENTS).and_then(|key| self.statements.remove(&key)) {
+            self.close(id);
+        }
+        let (id, _) = self.prepare(sql).await?;
+        self.statements.insert(key, (id, self.executions));
+        Ok(id)
+    }
+}

@@ -1,0 +1,119 @@
+//! The shards: pools of connections to them, and running SQL on one.
+//!
+//! Clients' statements travel on [`Link`]s, which relay packets as they are and can pipeline. The proxy's own
+//! bookkeeping uses mysql_async through [`Control`], so it never waits behind clients for a connection.
+
+mod connect;
+mod control;
+mod link;
+mod outfit;
+mod pool;
+mod rows;
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+pub use control::{Control, only};
+pub use link::{Event, Link, Prepared};
+pub use outfit::{Outfit, user_variable};
+pub use pool::Lease;
+pub use rows::{Rows, Warning};
+
+use crate::catalog::ShardId;
+use crate::config;
+use crate::error::{Code, Error, Result};
+use crate::telemetry::ShardMetrics;
+use pool::{Pool, pool};
+
+/// Enough for a DDL statement, a recovery sweep, and sequence leases and kills beside them.
+const CONTROL_CONNECTIONS: u32 = 8;
+
+/// How to reach one shard, and what has been counted for it.
+pub struct Endpoint {
+    pub name: String,
+    options: mysql_async::Opts,
+    metrics: ShardMetrics,
+}
+
+pub struct Shard {
+    pub endpoint: Arc<Endpoint>,
+    /// A connection cannot change its found-rows flag or leave its database, so each combination has a pool.
+    links: [Pool<Link>; 4],
+    /// For work that reads no user's rows. Whoever holds one waits for no other, so these cannot deadlock.
+    scratch: [Pool<Link>; 4],
+    control: Pool<Control>,
+}
+
+/// All shards, indexed by [`ShardId`].
+pub struct Cluster(pub Vec<Shard>);
+
+impl Endpoint {
+    fn unavailable(&self, cause: impl Display) -> Error {
+        self.metrics.errors.increment(1);
+        Error::new(Code::SHARD_UNAVAILABLE, format_args!("Shard '{}' is unavailable: {cause}", self.name))
+    }
+}
+
+impl Shard {
+    pub fn new(config: &config::Shard, pool_size: u32) -> Result<Shard> {
+        let name = config.name.get_ref().clone();
+        let options = config.options().map_err(|_| Error::internal("a shard's url was not checked"))?;
+        Ok(Shard {
+            endpoint: Arc::new(Endpoint { metrics: ShardMetrics::new(&name), name, options }),
+            links: std::array::from_fn(|_| pool(pool_size)),
+            scratch: std::array::from_fn(|_| pool(pool_size)),
+            control: pool(CONTROL_CONNECTIONS),
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.endpoint.name
+    }
+
+    /// A connection with the session's settings on it.
+    pub async fn link(&self, outfit: &Outfit) -> Result<Lease<Link>> {
+        self.dressed(&self.links, outfit).await
+    }
+
+    pub async fn scratch(&self, outfit: &Outfit) -> Result<Lease<Link>> {
+        self.dressed(&self.scratch, outfit).await
+    }
+
+    /// Whether [`Shard::link`] would get one without waiting for another client.
+    pub fn has_spare_link(&self, outfit: &Outfit) -> bool {
+        self.links[outfit.pool_index()].has_spare()
+    }
+
+    async fn dressed(&self, pools: &[Pool<Link>; 4], outfit: &Outfit) -> Result<Lease<Link>> {
+        let connect = || Box::pin(Link::connect(&self.endpoint, outfit.found_rows));
+        let mut link = pools[outfit.pool_index()].lease(&self.endpoint, async |link| link.is_alive(), connect).await?;
+        link.wear(outfit).await?;
+        Ok(link)
+    }
+
+    pub async fn control(&self) -> Result<Lease<Control>> {
+        self.control.lease(&self.endpoint, Control::is_alive, || Control::connect(&self.endpoint)).await
+    }
+
+    /// Stops what a link is running. The link gets error 1317 and stays usable.
+    pub async fn kill_query(&self, thread: u32) {
+        let killed = async { self.control().await?.run(&format!("KILL QUERY {thread}")).await };
+        if let Err(error) = killed.await {
+            tracing::debug!(shard = self.name(), %error, "could not stop a statement");
+        }
+    }
+}
+
+impl std::ops::Index<ShardId> for Cluster {
+    type Output = Shard;
+
+    fn index(&self, id: ShardId) -> &Shard {
+        &self.0[id]
+    }
+}
+
+impl Cluster {
+    pub fn ids(&self) -> std::ops::Range<ShardId> {
+        0..self.0.len()
+    }
+}

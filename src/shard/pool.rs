@@ -1,0 +1,96 @@
+//! bb8 pools whose slots start empty. The borrower connects, so it learns at once why a shard is down; bb8
+//! would hide that behind its timeout.
+
+use std::convert::Infallible;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::time::Duration;
+
+use super::Endpoint;
+use crate::error::Result;
+
+const WAIT_FOR_CONNECTION: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+
+pub trait Reusable: Send + 'static {
+    /// Whether the next borrower would find no trace of this one.
+    fn is_clean(&self) -> bool;
+}
+
+pub struct Slots<T>(PhantomData<fn() -> T>);
+
+impl<T: Reusable> bb8::ManageConnection for Slots<T> {
+    type Connection = Option<Box<T>>;
+    type Error = Infallible;
+
+    async fn connect(&self) -> Result<Self::Connection, Infallible> {
+        Ok(None)
+    }
+
+    async fn is_valid(&self, _: &mut Self::Connection) -> Result<(), Infallible> {
+        Ok(())
+    }
+
+    fn has_broken(&self, slot: &mut Self::Connection) -> bool {
+        slot.take_if(|connection| !connection.is_clean());
+        false
+    }
+}
+
+pub(super) struct Pool<T: Reusable> {
+    slots: bb8::Pool<Slots<T>>,
+    size: u32,
+}
+
+pub(super) fn pool<T: Reusable>(size: u32) -> Pool<T> {
+    let builder = bb8::Pool::builder().max_size(size).test_on_check_out(false).connection_timeout(WAIT_FOR_CONNECTION);
+    // The connection used last is the one most likely to have the borrower's settings and statements.
+    Pool { slots: builder.queue_strategy(bb8::QueueStrategy::Lifo).max_lifetime(None).build_unchecked(Slots(PhantomData)), size }
+}
+
+impl<T: Reusable> Pool<T> {
+    pub async fn lease<F: Future<Output = Result<T>>>(
+        &self,
+        endpoint: &Endpoint,
+        is_alive: impl AsyncFnOnce(&mut T) -> bool,
+        connect: impl FnOnce() -> F,
+    ) -> Result<Lease<T>> {
+        let exhausted = |_| endpoint.unavailable("all its connections stayed in use; raise pool_size");
+        let mut slot = self.slots.get_owned().await.map_err(exhausted)?;
+        let mut connection = slot.take();
+        if let Some(idle) = &mut connection
+            && !is_alive(idle).await
+        {
+            connection = None;
+        }
+        if connection.is_none() {
+            let connected = tokio::time::timeout(CONNECT_TIMEOUT, connect()).await;
+            connection = Some(Box::new(connected.map_err(|_| endpoint.unavailable("connecting timed out"))??));
+        }
+        *slot = connection;
+        Ok(Lease(slot))
+    }
+
+    pub fn has_spare(&self) -> bool {
+        let state = self.slots.state();
+        // Half of the pool is kept for statements that cannot run without a connection.
+        state.connections - state.idle_connections < self.size / 2
+    }
+}
+
+/// A borrowed connection. Dropping it returns it, or closes it if it is not clean.
+pub struct Lease<T: Reusable>(bb8::PooledConnection<'static, Slots<T>>);
+
+impl<T: Reusable> Deref for Lease<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.as_ref().expect("a lease is made only from a filled slot")
+    }
+}
+
+impl<T: Reusable> DerefMut for Lease<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        self.0.as_mut().expect("a lease is made only from a filled slot")
+    }
+}

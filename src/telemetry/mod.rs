@@ -1,0 +1,76 @@
+//! Every metric's name, and the log's set-up.
+
+use std::io::IsTerminal;
+use std::net::SocketAddr;
+
+use metrics::{Counter, Histogram, counter, describe_counter, describe_histogram, histogram};
+use metrics_exporter_prometheus::{BuildError, PrometheusBuilder};
+use tracing_subscriber::EnvFilter;
+
+const LATENCY_BUCKETS: [f64; 12] = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.05, 0.25, 1.0, 5.0, 30.0];
+
+pub fn start_logging() {
+    let filter = EnvFilter::try_from_env("SHARDWRIGHT_LOG").unwrap_or_else(|_| EnvFilter::new("info"));
+    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+    log.with_ansi(std::io::stderr().is_terminal()).with_target(false).init();
+}
+
+/// Must run before any metric is made; those made earlier count into nothing.
+pub fn serve_metrics(address: SocketAddr) -> Result<(), BuildError> {
+    PrometheusBuilder::new().with_http_listener(address).set_buckets(&LATENCY_BUCKETS)?.install()
+}
+
+fn described(name: &'static str, help: &'static str) -> &'static str {
+    describe_counter!(name, help);
+    name
+}
+
+/// Traffic between the proxy and one shard.
+pub struct ShardMetrics {
+    pub statements: Counter,
+    pub rows: Counter,
+    pub bytes_sent: Counter,
+    pub bytes_received: Counter,
+    pub errors: Counter,
+    pub latency: Histogram,
+}
+
+impl ShardMetrics {
+    pub fn new(shard: &str) -> Self {
+        let count = |name, help| counter!(described(name, help), "shard" => shard.to_owned());
+        let bytes = |direction| {
+            let name = described("shardwright_shard_bytes_total", "Bytes exchanged with the shard");
+            counter!(name, "shard" => shard.to_owned(), "direction" => direction)
+        };
+        let latency = "shardwright_shard_latency_seconds";
+        describe_histogram!(latency, "Time from sending a statement to the end of its reply");
+        ShardMetrics {
+            statements: count("shardwright_shard_statements_total", "Statements that the shard answered"),
+            rows: count("shardwright_shard_rows_total", "Rows that the shard returned"),
+            bytes_sent: bytes("sent"),
+            bytes_received: bytes("received"),
+            errors: count("shardwright_shard_errors_total", "Errors from the shard, and failures to reach it"),
+            latency: histogram!(latency, "shard" => shard.to_owned()),
+        }
+    }
+}
+
+/// What the proxy itself did.
+pub struct ProxyMetrics {
+    pub parsed: Counter,
+    pub routed: Counter,
+    pub planned: Counter,
+    pub spilled_bytes: Counter,
+}
+
+impl Default for ProxyMetrics {
+    fn default() -> Self {
+        let count = |name, help| counter!(described(name, help));
+        ProxyMetrics {
+            parsed: count("shardwright_statements_parsed_total", "Statements parsed because no cache had them"),
+            routed: count("shardwright_statements_routed_total", "Statements relayed whole to one shard"),
+            planned: count("shardwright_statements_planned_total", "Queries that the executor ran"),
+            spilled_bytes: count("shardwright_spilled_bytes_total", "Bytes that operators wrote to disk"),
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Ending a transaction on all its shards, or on none.
+//!
+//! One writer commits in one phase. With several, the decider inserts a row into its commit log while the
+//! others prepare. The decider's one-phase commit then is the decision: the row exists exactly if the
+//! transaction committed.
+
+use std::sync::atomic::Ordering;
+
+use futures::future::join_all;
+
+use super::gate::Side;
+use super::transaction::{Branch, Transaction};
+use super::xid::Xid;
+use super::{Coordinator, Held};
+use crate::catalog::ShardId;
+use crate::catalog::physical::SYSTEM;
+use crate::error::{Code, Error, Result};
+
+/// While this lives, recovery leaves the transaction alone. If it is dropped with branches unfinished, their
+/// shards are not read again until recovery has run.
+struct Committing<'a> {
+    coordinator: &'a Coordinator,
+    xid: &'a Xid,
+    unfinished: Vec<ShardId>,
+}
+
+impl Drop for Committing<'_> {
+    fn drop(&mut self) {
+        self.coordinator.committing.remove(self.xid);
+        self.unfinished.iter().for_each(|shard| self.coordinator.in_doubt[*shard].store(true, Ordering::Release));
+    }
+}
+
+impl Transaction {
+    pub async fn commit(mut self) -> Result<()> {
+        if let Some(failure) = self.failure.take() {
+            return Err(failure);
+        }
+        let Some(xid) = self.xid.clone() else { return Ok(()) };
+        let has_several_writers = self.branches.iter().filter(|branch| branch.has_written).count() > 1;
+        let takes_part = |branch: &mut Branch| branch.has_written || has_several_writers && branch.link.shard == xid.decider;
+        let mut writers: Vec<Held> = self.branches.extract_if(.., takes_part).map(|branch| branch.link).collect();
+        self.activity.set_committing(true);
+        let committed = match &mut writers[..] {
+            [] => Ok(()),
+            [only] => self.commit_alone(only, &xid).await,
+            all => self.commit_together(all, &xid).await,
+        };
+        self.activity.set_committing(false);
+        // The readers go last, since they may hold locks that protect the writes.
+        self.end_branches(committed.is_ok()).await;
+        committed
+    }
+
+    async fn commit_alone(&self, link: &mut Held, xid: &Xid) -> Result<()> {
+        let _pass = if self.is_spread { Some(self.coordinator.gate.enter(Side::Commit).await?) } else { None };
+        commit_one_phase(link, xid).await.map_err(|error| if link.is_broken() { outcome_unknown(&error) } else { error })
+    }
+
+    async fn commit_together(&self, links: &mut [Held], xid: &Xid) -> Result<()> {
+        let coordinator = &*self.coordinator;
+        links.sort_by_key(|link| link.shard != xid.decider);
+        let [decider, others @ ..] = links else { return Ok(()) };
+        coordinator.committing.insert(xid.clone());
+        // Declared first, so that a shard is marked as in doubt before the gate opens.
+        let mut _pass = None;
+        let mut committing = Committing { coordinator, xid, unfinished: others.iter().map(|link| link.shard).collect() };
+
+        decider.send(format!("INSERT INTO {SYSTEM}.commit_log (xid, committed) VALUES ({xid}, TRUE)").as_bytes());
+        for link in others.iter_mut() {
+            link.send(format!("XA END {xid}").as_bytes());
+            link.send(format!("XA PREPARE {xid}").as_bytes());
+        }
+        let votes = join_all([&mut *decider].into_iter().chain(&mut *others).map(|link| link.drain())).await;
+        let mut ready = votes.into_iter().collect::<Result<()>>();
+        if ready.is_ok() {
+            ready = coordinator.gate.enter(Side::Commit).await.map(|pass| _pass = Some(pass));
+        }
+        let decision = match ready {
+            Err(error) => {
+                roll_back(decider, xid).await;
+                Err(error)
+            }
+            Ok(()) => match commit_one_phase(decider, xid).await {
+                Ok(()) => Ok(()),
+                Err(error) => match coordinator.decide(xid).await {
+                    Ok(committed) => if committed { Ok(()) } else { Err(error) },
+                    Err(_) => return Err(outcome_unknown(&error)),
+                },
+            },
+        };
+        let commits = decision.is_ok();
+        let finish = async |link: &mut Held| {
+            if commits { link.holds_state = link.run(format!("XA COMMIT {xid}").as_bytes()).await.is_err() } else { roll_back(link, xid).await }
+        };
+        join_all(others.iter_mut().map(finish)).await;
+        committing.unfinished = others.iter().filter(|link| link.holds_state).map(|link| link.shard).collect();
+        decision
+    }
+
+    pub async fn roll_back(mut self) {
+        self.end_branches(false).await;
+    }
+
+    /// Rolls the writers back. The readers may be committed, in case a stored function wrote on one.
+    pub(super) async fn end_branches(&mut self, commit_readers: bool) {
+        let Some(xid) = &self.xid else { return };
+        let end = async |Branch { mut link, has_written }: Branch| {
+            if has_written {
+                return roll_back(&mut link, xid).await;
+            }
+            // Nothing depends on the answer, so the connection's next user reads it.
+            link.send_ahead(format!("XA END {xid}").as_bytes());
+            link.send_ahead(if commit_readers { format!("XA COMMIT {xid} ONE PHASE") } else { format!("XA ROLLBACK {xid}") }.as_bytes());
+            link.holds_state = link.flush().await.is_err();
+        };
+        join_all(self.branches.drain(..).map(end)).await;
+    }
+
+    /// After a deadlock, XA END fails on the victim's branch, which the quick way to roll back cannot take.
+    pub async fn roll_back_after_deadlock(mut self) {
+        self.branches.iter_mut().for_each(|branch| branch.has_written = true);
+        self.end_branches(false).await;
+    }
+}
+
+/// If this fails, the connection is closed, which rolls the branch back.
+async fn commit_one_phase(link: &mut Held, xid: &Xid) -> Result<()> {
+    link.send(format!("XA END {xid}").as_bytes());
+    link.send(format!("XA COMMIT {xid} ONE PHASE").as_bytes());
+    link.drain().await?;
+    link.holds_state = false;
+    Ok(())
+}
+
+/// Rolls a branch back from any state; XA END rightly fails in some of them.
+async fn roll_back(link: &mut Held, xid: &Xid) {
+    if !link.is_busy() {
+        link.send(format!("XA END {xid}").as_bytes());
+        link.send(format!("XA ROLLBACK {xid}").as_bytes());
+        let _ = link.outcome().await;
+        link.holds_state = link.outcome().await.is_err();
+    }
+}
+
+fn outcome_unknown(cause: &Error) -> Error {
+    let cause = String::from_utf8_lossy(&cause.message);
+    Error::new(Code::COMMIT_UNKNOWN, format_args!("The outcome of the commit is unknown: all of it took effect, or none. {cause}"))
+}

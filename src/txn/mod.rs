@@ -1,0 +1,62 @@
+//! Transactions across shards: who holds which connection, atomic commit, recovery, consistent snapshots and
+//! deadlock detection. `docs/transactions.md` gives the guarantees.
+
+mod activity;
+mod commit;
+mod deadlock;
+mod gate;
+mod recovery;
+mod snapshot;
+mod transaction;
+mod xid;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use dashmap::{DashMap, DashSet};
+
+pub use activity::{Activity, Held};
+pub use snapshot::ReadLinks;
+pub use transaction::{Isolation, Mode, Transaction};
+
+use crate::catalog::ShardId;
+use crate::error::Result;
+use crate::meta::Meta;
+use crate::shard::Outfit;
+use gate::Gate;
+use xid::Xid;
+
+pub struct Coordinator {
+    pub meta: Arc<Meta>,
+    /// Every connected client, by its connection id.
+    pub activities: DashMap<u32, Arc<Activity>>,
+    gate: Gate,
+    /// Tells this process's transactions from those of other proxies and earlier runs.
+    process: u64,
+    transactions: AtomicU64,
+    /// Transactions that this process is committing now, which recovery leaves alone.
+    committing: DashSet<Xid>,
+    /// For each shard: it may hold a prepared branch of a committed transaction, and must not be read yet.
+    in_doubt: Vec<AtomicBool>,
+    recovering: tokio::sync::Mutex<()>,
+}
+
+impl Coordinator {
+    pub fn new(meta: Arc<Meta>) -> Coordinator {
+        let in_doubt = meta.cluster.ids().map(|_| AtomicBool::new(true)).collect();
+        let (activities, gate, transactions, committing, recovering) = Default::default();
+        Coordinator { meta, activities, gate, process: rand::random(), transactions, committing, in_doubt, recovering }
+    }
+
+    /// A connection for a client's statement.
+    pub async fn link(&self, shard: ShardId, outfit: &Outfit, activity: &Arc<Activity>) -> Result<Held> {
+        if self.is_in_doubt(shard) {
+            Box::pin(self.settle(shard)).await?;
+        }
+        Ok(Held::new(self.meta.cluster[shard].link(outfit).await?, shard, activity))
+    }
+
+    fn is_in_doubt(&self, shard: ShardId) -> bool {
+        self.in_doubt[shard].load(Ordering::Acquire)
+    }
+}

@@ -1,0 +1,204 @@
+//! One transaction: a branch on each shard that it has touched.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use futures::future::join_all;
+
+use super::gate::Side;
+use super::xid::Xid;
+use super::{Activity, Coordinator, Held};
+use crate::catalog::ShardId;
+use crate::catalog::physical::SYSTEM;
+use crate::error::{Code, Error, Result};
+use crate::shard::Outfit;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Isolation {
+    ReadUncommitted,
+    ReadCommitted,
+    RepeatableRead,
+    Serializable,
+}
+
+impl Isolation {
+    /// Each level as SQL spells it; variables have hyphens for the spaces.
+    pub const ALL: [(&str, Isolation); 4] = [
+        ("READ UNCOMMITTED", Isolation::ReadUncommitted),
+        ("READ COMMITTED", Isolation::ReadCommitted),
+        ("REPEATABLE READ", Isolation::RepeatableRead),
+        ("SERIALIZABLE", Isolation::Serializable),
+    ];
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Mode {
+    pub isolation: Isolation,
+    pub read_only: bool,
+}
+
+pub(super) struct Branch {
+    pub link: Held,
+    pub has_written: bool,
+}
+
+pub struct Transaction {
+    pub(super) coordinator: Arc<Coordinator>,
+    pub(super) activity: Arc<Activity>,
+    pub mode: Mode,
+    /// The mode differs from the session's, so each branch has to be told.
+    overrides_mode: bool,
+    pub(super) xid: Option<Xid>,
+    pub(super) branches: Vec<Branch>,
+    first_written_schema: Option<(ShardId, String)>,
+    /// It has written more than one partition, so a reader could see a part of it.
+    pub(super) is_spread: bool,
+    pub(super) has_snapshot: bool,
+    /// The client's savepoints, oldest first, each with the number that names it on the shards.
+    savepoints: Vec<(String, u64)>,
+    savepoints_made: u64,
+    /// Why it can no longer commit.
+    pub(super) failure: Option<Error>,
+}
+
+impl Transaction {
+    pub fn new(coordinator: &Arc<Coordinator>, activity: &Arc<Activity>, mode: Mode, session_mode: Mode) -> Transaction {
+        let (xid, branches, first_written_schema, is_spread, has_snapshot, savepoints, savepoints_made, failure) = Default::default();
+        let (coordinator, activity, overrides_mode) = (coordinator.clone(), activity.clone(), mode != session_mode);
+        Transaction { coordinator, activity, mode, overrides_mode, xid, branches, first_written_schema, is_spread, has_snapshot, savepoints, savepoints_made, failure }
+    }
+
+    /// The transaction's connection to a shard, opening a branch there if it has none.
+    pub async fn link(&mut self, shard: ShardId, outfit: &Outfit) -> Result<&mut Held> {
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
+        }
+        let index = match self.branches.iter().position(|branch| branch.link.shard == shard) {
+            Some(index) => {
+                self.branches[index].link.wear(outfit).await?;
+                index
+            }
+            None => Box::pin(self.open(shard, outfit)).await?,
+        };
+        Ok(&mut self.branches[index].link)
+    }
+
+    /// The connections to these shards. They are opened in order, so that two statements cannot each hold a
+    /// pool's last connection and wait for the other's.
+    pub async fn links(&mut self, shards: &[ShardId], outfit: &Outfit) -> Result<Vec<&mut Held>> {
+        for shard in self.coordinator.meta.cluster.ids().filter(|shard| shards.contains(shard)) {
+            self.link(shard, outfit).await?;
+        }
+        Ok(self.branches.iter_mut().map(|branch| &mut branch.link).filter(|link| shards.contains(&link.shard)).collect())
+    }
+
+    async fn open(&mut self, shard: ShardId, outfit: &Outfit) -> Result<usize> {
+        let coordinator = &self.coordinator;
+        let mut link = coordinator.link(shard, outfit, &self.activity).await?;
+        let number = || coordinator.transactions.fetch_add(1, Ordering::Relaxed);
+        let xid = self.xid.get_or_insert_with(|| Xid::new(&coordinator.meta.cluster_id, shard, coordinator.process, number()));
+        link.holds_state = true;
+        if self.overrides_mode {
+            let level = Isolation::ALL.iter().find(|(_, level)| *level == self.mode.isolation).map_or("", |(name, _)| name);
+            let access = if self.mode.read_only { "ONLY" } else { "WRITE" };
+            link.send_ahead(format!("SET TRANSACTION ISOLATION LEVEL {level}, READ {access}").as_bytes());
+        }
+        // An open BEGIN cannot become XA later, and any branch may yet write.
+        link.send_ahead(format!("XA START {xid}").as_bytes());
+        self.savepoints.iter().for_each(|(_, number)| link.send_ahead(format!("SAVEPOINT s{number}").as_bytes()));
+        self.branches.push(Branch { link, has_written: false });
+        Ok(self.branches.len() - 1)
+    }
+
+    /// Must be called before each write, once its branch is open.
+    pub fn note_write(&mut self, shard: ShardId, schema: &str) {
+        self.branches.iter_mut().filter(|branch| branch.link.shard == shard).for_each(|branch| branch.has_written = true);
+        let (first_shard, first_schema) = self.first_written_schema.get_or_insert_with(|| (shard, schema.to_owned()));
+        self.is_spread |= *first_shard != shard || first_schema != schema;
+    }
+
+    /// Must be called before each plain read. Under REPEATABLE READ, the first one fixes what the whole
+    /// transaction sees, on every shard, since it may go on to read any.
+    pub async fn ensure_snapshot(&mut self, outfit: &Outfit) -> Result<()> {
+        if self.has_snapshot || self.mode.isolation != Isolation::RepeatableRead {
+            return Ok(());
+        }
+        Box::pin(self.take_snapshot(outfit)).await
+    }
+
+    async fn take_snapshot(&mut self, outfit: &Outfit) -> Result<()> {
+        let coordinator = self.coordinator.clone();
+        let shards: Vec<ShardId> = coordinator.meta.cluster.ids().collect();
+        let links = self.links(&shards, outfit).await?;
+        let _pass = coordinator.enter_for_snapshot(&shards).await?;
+        // XA has no WITH CONSISTENT SNAPSHOT; a read of any InnoDB table does the same.
+        let pin = format!("SELECT id FROM {SYSTEM}.identity");
+        join_all(links.into_iter().map(|link| link.run(pin.as_bytes()))).await.into_iter().collect::<Result<Vec<_>>>()?;
+        self.has_snapshot = true;
+        Ok(())
+    }
+
+    pub fn savepoint(&mut self, name: &str) {
+        self.savepoints.retain(|(other, _)| !other.eq_ignore_ascii_case(name));
+        self.savepoints_made += 1;
+        self.savepoints.push((name.to_owned(), self.savepoints_made));
+        let sql = format!("SAVEPOINT s{}", self.savepoints_made);
+        self.branches.iter_mut().for_each(|branch| branch.link.send_ahead(sql.as_bytes()));
+    }
+
+    pub fn has_savepoint(&self, name: &str) -> bool {
+        self.find_savepoint(name).is_ok()
+    }
+
+    fn find_savepoint(&self, name: &str) -> Result<usize> {
+        let found = self.savepoints.iter().position(|(other, _)| other.eq_ignore_ascii_case(name));
+        found.ok_or_else(|| Error::new(Code::DOES_NOT_EXIST, format_args!("SAVEPOINT {name} does not exist")))
+    }
+
+    pub fn release_savepoint(&mut self, name: &str) -> Result<()> {
+        let index = self.find_savepoint(name)?;
+        let sql = format!("RELEASE SAVEPOINT s{}", self.savepoints[index].1);
+        self.branches.iter_mut().for_each(|branch| branch.link.send_ahead(sql.as_bytes()));
+        self.savepoints.truncate(index);
+        Ok(())
+    }
+
+    pub async fn roll_back_to(&mut self, name: &str) -> Result<()> {
+        let index = self.find_savepoint(name)?;
+        self.savepoints.truncate(index + 1);
+        let sql = format!("ROLLBACK TO SAVEPOINT s{}", self.savepoints[index].1);
+        self.activity.set_committing(true);
+        let outcomes = join_all(self.branches.iter_mut().map(|branch| branch.link.run(sql.as_bytes()))).await;
+        self.activity.set_committing(false);
+        match outcomes.into_iter().find_map(Result::err) {
+            Some(error) => Err(self.fail(&error).await),
+            None => Ok(()),
+        }
+    }
+
+    /// Call after a statement's error. If a branch is lost, the others are rolled back too, and every
+    /// statement fails until the client ends the transaction.
+    pub async fn check_branches(&mut self, error: &Error) {
+        if self.branches.iter().any(|branch| branch.link.is_broken() || branch.link.is_busy()) {
+            self.fail(error).await;
+        }
+    }
+
+    async fn fail(&mut self, cause: &Error) -> Error {
+        self.end_branches(false).await;
+        let cause = String::from_utf8_lossy(&cause.message);
+        let failure = Error::new(Code::SHARD_UNAVAILABLE, format_args!("The transaction was rolled back; end it with ROLLBACK. Cause: {cause}"));
+        self.failure.get_or_insert(failure).clone()
+    }
+}
+
+impl Coordinator {
+    pub(super) async fn enter_for_snapshot(&self, shards: &[ShardId]) -> Result<super::gate::Pass> {
+        let pass = self.gate.enter(Side::Snapshot).await?;
+        // A commit may have lost one of these shards since their connections were taken.
+        for shard in shards.iter().filter(|shard| self.is_in_doubt(**shard)) {
+            self.settle(*shard).await?;
+        }
+        Ok(pass)
+    }
+}

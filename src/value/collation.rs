@@ -1,0 +1,162 @@
+//! Collations. The weights come from MySQL itself, so the proxy compares strings exactly as the shards do.
+
+use std::sync::LazyLock;
+
+use mysql_common::collations::{self, CollationId, PadAttribute};
+
+/// Stands between characters when their weights are fetched: no other character shares its weight.
+pub const SEPARATOR: char = '\t';
+const PAGE: usize = 256;
+
+static KNOWN: LazyLock<Vec<collations::Collation<'static>>> =
+    LazyLock::new(|| (0..512).map(|id| CollationId::from(id).into()).collect());
+
+/// A collation by its MySQL id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CollationName(u16);
+
+impl CollationName {
+    pub const BINARY: CollationName = CollationName(63);
+    pub const UTF8MB4_GENERAL: CollationName = CollationName(45);
+
+    pub fn from_id(id: u16) -> Self {
+        CollationName(id)
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        let name = name.strip_prefix("utf8_").map_or_else(|| name.to_owned(), |rest| format!("utf8mb3_{rest}"));
+        KNOWN.iter().position(|known| known.collation() == name).map(|id| CollationName(id as u16))
+    }
+
+    fn known(self) -> &'static collations::Collation<'static> {
+        KNOWN.get(usize::from(self.0)).unwrap_or(&KNOWN[0])
+    }
+
+    pub fn is_known(self) -> bool {
+        self.known().id() != CollationId::UNKNOWN_COLLATION_ID
+    }
+
+    pub fn id(self) -> u16 {
+        self.0
+    }
+
+    pub fn name(self) -> &'static str {
+        self.known().collation()
+    }
+
+    pub fn charset(self) -> &'static str {
+        self.known().charset()
+    }
+
+    pub fn bytes_per_character(self) -> u32 {
+        self.known().max_len().max(1).into()
+    }
+
+    pub fn is_unicode(self) -> bool {
+        self.charset().starts_with("utf") || self.charset() == "ucs2"
+    }
+
+    /// Whether a string's weight is its characters' weights end to end: no contractions, one level.
+    pub fn weighs_by_character(self) -> bool {
+        let rules = self.name().strip_prefix(self.charset()).unwrap_or_default();
+        matches!(self.charset(), "utf8mb4" | "utf8mb3" | "latin1" | "ascii")
+            && matches!(
+                rules,
+                "_bin" | "_0900_bin" | "_0900_ai_ci" | "_general_ci" | "_general_cs" | "_unicode_ci"
+                    | "_unicode_520_ci" | "_swedish_ci"
+            )
+    }
+}
+
+/// The weights of 256 consecutive characters.
+#[derive(Debug)]
+enum Page {
+    /// Weights that rise evenly, as in most of Unicode, are not stored one by one.
+    Even { first: u64, step: u64, length: usize },
+    Listed { ends: Box<[u16]>, weights: Box<[u8]> },
+}
+
+#[derive(Debug)]
+pub struct Collation {
+    pub name: CollationName,
+    /// The weight of a space; its length is that of every unit of weight.
+    space: Vec<u8>,
+    pads: bool,
+    pages: Vec<Page>,
+}
+
+impl Collation {
+    pub fn new(name: CollationName, space: Vec<u8>) -> Collation {
+        let pads = name.known().padding() == PadAttribute::PadSpace;
+        Collation { name, space: if space.is_empty() { vec![0] } else { space }, pads, pages: Vec::new() }
+    }
+
+    /// Adds the weights of the next pages of characters.
+    pub fn add_weights(&mut self, weights: &[&[u8]]) {
+        let number = |weight: &[u8]| weight.iter().fold(0u64, |sum, byte| sum << 8 | u64::from(*byte));
+        for page in weights.chunks_exact(PAGE) {
+            let (first, length) = (number(page[0]), page[0].len());
+            let step = number(page[1]).wrapping_sub(first);
+            let on_line = |(index, weight): (u64, &&[u8])| {
+                weight.len() == length && number(weight) == first.wrapping_add(step.wrapping_mul(index))
+            };
+            self.pages.push(if length <= 8 && (0..).zip(page).all(on_line) {
+                Page::Even { first, step, length }
+            } else {
+                let ends = page.iter().scan(0, |end, weight| {
+                    *end += weight.len() as u16;
+                    Some(*end)
+                });
+                Page::Listed { ends: ends.collect(), weights: page.concat().into() }
+            });
+        }
+    }
+
+    /// Appends what `WEIGHT_STRING` gives. Only for a collation that weighs by character.
+    pub fn weigh(&self, utf8: &[u8], out: &mut Vec<u8>) {
+        for character in String::from_utf8_lossy(utf8).chars() {
+            let index = character as usize % PAGE;
+            match self.pages.get(character as usize / PAGE) {
+                Some(Page::Even { first, step, length }) => {
+                    let weight = first.wrapping_add(step.wrapping_mul(index as u64));
+                    out.extend_from_slice(&weight.to_be_bytes()[8 - length..]);
+                }
+                Some(Page::Listed { ends, weights }) => {
+                    let start = if index == 0 { 0 } else { ends[index - 1] };
+                    out.extend_from_slice(&weights[start.into()..ends[index].into()]);
+                }
+                // The character set lacks it, and MySQL would have stored a question mark.
+                None if character != '?' => self.weigh(b"?", out),
+                None => {}
+            }
+        }
+    }
+
+    /// The part of a weight string that decides equality.
+    pub fn significant<'a>(&self, mut weights: &'a [u8]) -> &'a [u8] {
+        while let Some(shorter) = weights.strip_suffix(&self.space[..]).filter(|_| self.pads) {
+            weights = shorter;
+        }
+        weights
+    }
+
+    /// Appends bytes that order as the weight string does and mark their own end.
+    ///
+    /// Under PAD SPACE a string goes on with spaces for ever, so `'a\t' < 'a' < 'a b'`. Each unit therefore
+    /// gets a tag that places it, or the run of spaces before it, below or above the end.
+    pub fn write_key(&self, weights: &[u8], out: &mut Vec<u8>) {
+        const END: u8 = 2;
+        let mut spaces = 0;
+        for unit in self.significant(weights).chunks(self.space.len()) {
+            if self.pads && unit == self.space {
+                spaces += 1;
+                continue;
+            }
+            let (space_tag, tag) = if self.pads && *unit < *self.space { (1, 0) } else { (3, 4) };
+            out.extend(std::iter::repeat_n(space_tag, std::mem::take(&mut spaces)));
+            out.push(tag);
+            out.extend_from_slice(unit);
+        }
+        out.push(END);
+    }
+}

@@ -1,0 +1,174 @@
+//! The binary protocol of prepared statements: parameters in, rows out.
+
+use std::collections::BTreeMap;
+
+use super::{ColumnType, Fields, PutField};
+use crate::sql::Literal;
+use crate::value::temporal::Parts;
+use crate::value::{Decimal, Kind, Value};
+
+/// What a prepared statement remembers between executions.
+#[derive(Default)]
+pub struct Bindings {
+    /// Two bytes a parameter. A client sends them only when they change.
+    types: Vec<u8>,
+    pub long_data: BTreeMap<u16, Vec<u8>>,
+}
+
+/// The parameters of one execution.
+#[derive(Default)]
+pub struct Arguments {
+    pub values: Vec<Literal<'static>>,
+    /// The same, complete with types and long data, as a shard is to get them.
+    pub encoded: Vec<u8>,
+}
+
+impl Arguments {
+    pub fn types(&self) -> &[u8] {
+        let start = self.values.len().div_ceil(8) + 1;
+        self.encoded.get(start..start + 2 * self.values.len()).unwrap_or_default()
+    }
+}
+
+impl Bindings {
+    /// Reads what follows the iteration count in COM_STMT_EXECUTE. `None` if it is malformed.
+    pub fn bind(&mut self, count: usize, mut fields: Fields, arguments: &mut Arguments) -> Option<()> {
+        let mut long_data = std::mem::take(&mut self.long_data);
+        let Arguments { values, encoded } = arguments;
+        values.clear();
+        encoded.clear();
+        if count == 0 {
+            return Some(());
+        }
+        let nulls = fields.bytes(count.div_ceil(8))?;
+        if fields.int(1)? != 0 {
+            self.types = fields.bytes(2 * count)?.to_vec();
+        }
+        (self.types.len() == 2 * count).then_some(())?;
+        encoded.extend_from_slice(nulls);
+        encoded.push(1);
+        encoded.extend_from_slice(&self.types);
+        for (index, kind) in self.types.chunks_exact(2).enumerate() {
+            let (code, unsigned) = (ColumnType::try_from(kind[0]).ok()?, kind[1] & 0x80 != 0);
+            values.push(if let Some(data) = long_data.remove(&(index as u16)) {
+                encoded[index / 8] &= !(1 << (index % 8));
+                let start = encoded.len();
+                encoded.put_string(&data);
+                let mut field = Fields(&encoded[start..]);
+                parameter(code, unsigned, &mut field).filter(|_| field.0.is_empty())?
+            } else if nulls[index / 8] & 1 << (index % 8) != 0 {
+                Literal::Null
+            } else {
+                let before = fields.0;
+                let value = parameter(code, unsigned, &mut fields)?;
+                encoded.extend_from_slice(&before[..before.len() - fields.0.len()]);
+                value
+            });
+        }
+        Some(())
+    }
+}
+
+fn integer_width(code: ColumnType) -> Option<usize> {
+    use ColumnType::*;
+    match code {
+        MYSQL_TYPE_TINY => Some(1),
+        MYSQL_TYPE_SHORT | MYSQL_TYPE_YEAR => Some(2),
+        MYSQL_TYPE_LONG | MYSQL_TYPE_INT24 => Some(4),
+        MYSQL_TYPE_LONGLONG => Some(8),
+        _ => None,
+    }
+}
+
+fn parameter(code: ColumnType, unsigned: bool, fields: &mut Fields) -> Option<Literal<'static>> {
+    use ColumnType::*;
+    if let Some(width) = integer_width(code) {
+        let (bits, unused) = (i128::from(fields.int(width)?), 128 - 8 * width);
+        return Some(Literal::Int(if unsigned { bits } else { bits << unused >> unused }));
+    }
+    let finite = |number: f64| number.is_finite().then_some(Literal::Double(number));
+    Some(match code {
+        MYSQL_TYPE_NULL => Literal::Null,
+        MYSQL_TYPE_FLOAT => finite(f32::from_bits(fields.int(4)? as u32).into())?,
+        MYSQL_TYPE_DOUBLE => finite(f64::from_bits(fields.int(8)?))?,
+        MYSQL_TYPE_DATE => temporal(Kind::Date, Fields(fields.string()?)),
+        MYSQL_TYPE_DATETIME | MYSQL_TYPE_TIMESTAMP => temporal(Kind::DateTime, Fields(fields.string()?)),
+        MYSQL_TYPE_TIME => temporal(Kind::Time, Fields(fields.string()?)),
+        MYSQL_TYPE_DECIMAL | MYSQL_TYPE_NEWDECIMAL => {
+            let text = fields.string()?;
+            Decimal::parse(text).map_or_else(|| Literal::Text(text.to_vec().into()), Literal::Decimal)
+        }
+        MYSQL_TYPE_TINY_BLOB | MYSQL_TYPE_BLOB | MYSQL_TYPE_MEDIUM_BLOB | MYSQL_TYPE_LONG_BLOB => {
+            Literal::Binary(fields.string()?.to_vec().into())
+        }
+        _ => Literal::Text(fields.string()?.to_vec().into()),
+    })
+}
+
+/// Fields that are left out are zero.
+fn temporal(kind: Kind, mut fields: Fields) -> Literal<'static> {
+    let mut next = |width| fields.int(width).unwrap_or(0) as u32;
+    let mut parts = Parts::default();
+    if kind == Kind::Time {
+        (parts.negative, parts.hour) = (next(1) != 0, next(4).min(35) * 24);
+    } else {
+        (parts.year, parts.month, parts.day) = (next(2), next(1).min(99), next(1).min(99));
+    }
+    if kind != Kind::Date {
+        parts.hour += next(1).min(99);
+        (parts.minute, parts.second, parts.micros) = (next(1).min(99), next(1).min(99), next(4).min(999_999));
+    }
+    Literal::Temporal(kind, parts.packed())
+}
+
+/// Starts a row of `width` columns. Returns where its NULL flags are.
+pub fn begin_row(width: usize, out: &mut Vec<u8>) -> usize {
+    let flags = out.len() + 1;
+    out.resize(flags + (width + 2).div_ceil(8), 0);
+    flags
+}
+
+pub fn set_null(flags: usize, column: usize, out: &mut [u8]) {
+    out[flags + (column + 2) / 8] |= 1 << ((column + 2) % 8);
+}
+
+/// Whether the type has a binary form of its own; the others travel as strings.
+pub fn is_fixed(code: ColumnType) -> bool {
+    use ColumnType::*;
+    integer_width(code).is_some()
+        || matches!(code, MYSQL_TYPE_FLOAT | MYSQL_TYPE_DOUBLE | MYSQL_TYPE_DATE | MYSQL_TYPE_DATETIME | MYSQL_TYPE_TIMESTAMP | MYSQL_TYPE_TIME)
+}
+
+pub fn put_fixed(code: ColumnType, value: &Value, out: &mut Vec<u8>) {
+    use ColumnType::*;
+    let number = || value.as_int().or_else(|| value.to_decimal()?.rescaled(0).to_int()).unwrap_or(value.to_double() as i128);
+    match code {
+        MYSQL_TYPE_FLOAT => out.extend_from_slice(&(value.to_double() as f32).to_le_bytes()),
+        MYSQL_TYPE_DOUBLE => out.extend_from_slice(&value.to_double().to_le_bytes()),
+        MYSQL_TYPE_DATE | MYSQL_TYPE_DATETIME | MYSQL_TYPE_TIMESTAMP | MYSQL_TYPE_TIME => {
+            let is_time = code == MYSQL_TYPE_TIME;
+            let parts = Parts::of(number(), if is_time { Kind::Time } else { Kind::DateTime });
+            out.put_string_with(|out| {
+                let start = out.len();
+                if is_time {
+                    out.push(parts.negative.into());
+                    out.extend_from_slice(&(parts.hour / 24).to_le_bytes());
+                } else {
+                    out.extend_from_slice(&(parts.year as u16).to_le_bytes());
+                    out.extend([parts.month as u8, parts.day as u8]);
+                }
+                let clock = [(parts.hour % 24) as u8, parts.minute as u8, parts.second as u8];
+                if is_time || clock != [0; 3] || parts.micros > 0 {
+                    out.extend(clock);
+                }
+                if parts.micros > 0 {
+                    out.extend_from_slice(&parts.micros.to_le_bytes());
+                }
+                if number() == 0 {
+                    out.truncate(start);
+                }
+            });
+        }
+        _ => out.extend_from_slice(&number().to_le_bytes()[..integer_width(code).unwrap_or(8)]),
+    }
+}
