@@ -1,0 +1,52 @@
+//! Benchmarks: `cargo bench -- NAME...`, or all of them if no name is given.
+//!
+//! Each prints a Markdown table. Its contenders take turns within one run, and it reports their medians, so
+//! the ratios hold even on a machine whose speed wanders.
+
+#[allow(dead_code, unused_imports, reason = "the tests use the rest")]
+#[path = "../comparison/mod.rs"]
+mod comparison;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../support/mod.rs"]
+mod support;
+#[path = "../workloads/mod.rs"]
+mod workloads;
+
+mod join;
+mod memory;
+mod point;
+mod race;
+mod report;
+mod tpch;
+
+use std::process::ExitCode;
+
+const NAMES: [&str; 4] = ["point", "join", "tpch", "memory"];
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    // Cargo adds --bench; without it, this is `cargo test --all-targets` and the build is not optimised.
+    let (flags, names): (Vec<_>, Vec<_>) =
+        std::env::args().skip(1).partition(|argument| argument.starts_with('-'));
+    if !flags.iter().any(|flag| flag == "--bench") {
+        return ExitCode::SUCCESS;
+    }
+    if let Some(unknown) = names.iter().find(|name| !NAMES.contains(&name.as_str())) {
+        eprintln!("there is no benchmark called {unknown}: choose from {}", NAMES.join(", "));
+        return ExitCode::FAILURE;
+    }
+    let chosen = |name: &str| names.is_empty() || names.iter().any(|given| given == name);
+    if chosen("point") {
+        point::run().await;
+    }
+    if chosen("join") {
+        join::run().await;
+    }
+    if chosen("tpch") {
+        tpch::run().await;
+    }
+    if chosen("memory") {
+        memory::run().await;
+    }
+    ExitCode::SUCCESS
+}

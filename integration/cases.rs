@@ -1,0 +1,88 @@
+//! Runs the files in `cases/`, whose format `cases/README.md` describes.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+
+use crate::comparison::{Aspect, Protocol};
+use crate::support::servers::{SHARED, pair};
+use crate::support::setting;
+
+const CONCURRENT_CASES: usize = 4;
+
+struct Case {
+    name: String,
+    steps: Vec<Step>,
+}
+
+struct Step {
+    line: usize,
+    sql: String,
+    refusal: Option<String>,
+}
+
+#[tokio::test]
+async fn every_case_equals_one_mysql() {
+    let filter = setting("CASE", String::new());
+    let cases: Vec<_> = discover().into_iter().filter(|case| case.name.contains(&filter)).collect();
+    assert!(!cases.is_empty(), "no case matches {filter:?}");
+
+    let runs = stream::iter(cases.iter().enumerate()).map(|(number, case)| run(number, case));
+    let failures = runs.buffered(CONCURRENT_CASES).concat().await;
+    assert!(failures.is_empty(), "\n{}\n\n{} statements differ", failures.join("\n\n"), failures.len());
+}
+
+/// Returns a report for each statement that differs, in the first protocol in which it does.
+async fn run(number: usize, case: &Case) -> Vec<String> {
+    let (mut reports, mut reported_lines) = (Vec::new(), BTreeSet::new());
+    for protocol in Protocol::ALL {
+        let mut pair = pair(&SHARED, &format!("case_{number}_{protocol:?}").to_lowercase()).await;
+        pair.patience = Duration::from_secs(60);
+        for Step { line, sql, refusal } in &case.steps {
+            let verdict = match refusal {
+                Some(reason) => pair.expect_refusal(sql, protocol, reason).await,
+                None => pair.compare(sql, protocol).await.map(drop),
+            };
+            let Err(mismatch) = verdict else { continue };
+            if reported_lines.insert(line) {
+                reports.push(format!("{}, line {line}: {mismatch}", case.name));
+            }
+            if mismatch.aspect == Aspect::Connection {
+                return reports;
+            }
+        }
+        pair.discard().await;
+    }
+    reports
+}
+
+fn discover() -> Vec<Case> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("integration/cases");
+    let paths: BTreeSet<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    paths
+        .iter()
+        .filter(|path| path.extension().is_some_and(|extension| extension == "sql"))
+        .flat_map(|path| {
+            parse(&path.file_name().unwrap().to_string_lossy(), &fs::read_to_string(path).unwrap())
+        })
+        .collect()
+}
+
+fn parse(file: &str, text: &str) -> Vec<Case> {
+    let (mut cases, mut refusal) = (Vec::<Case>::new(), None);
+    for (line, content) in (1..).zip(text.lines().map(str::trim)) {
+        if let Some(name) = content.strip_prefix("-- case:") {
+            cases.push(Case { name: format!("{file}/{}", name.trim()), steps: Vec::new() });
+        } else if let Some(reason) = content.strip_prefix("-- refused:") {
+            refusal = Some(reason.trim().to_owned());
+        } else if !content.is_empty() && !content.starts_with("--") {
+            let case = cases.last_mut().unwrap_or_else(|| panic!("{file}:{line}: no `-- case:` line above"));
+            let sql = content.strip_suffix(';').unwrap_or(content).to_owned();
+            case.steps.push(Step { line, sql, refusal: refusal.take() });
+        }
+    }
+    cases
+}

@@ -1,0 +1,153 @@
+//! Random schemas, layouts, data and queries, judged by the reference server.
+//!
+//! `SEED=7 QUERIES=200000 cargo test generated -- --nocapture` is a long run. Schemas take consecutive seeds
+//! from `SEED` on, and each failure is named after its schema's seed, which repeats it as the first schema of
+//! a run. `MAX_FAILURES` ends a run early.
+
+mod dice;
+mod grammar;
+mod kind;
+mod schema;
+mod shrink;
+mod sql;
+mod trial;
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+
+use self::dice::Dice;
+use self::grammar::{Grammar, Relation};
+use self::schema::{Table, integer_layout};
+use self::shrink::{Failure, Scenario};
+use self::trial::{Trial, Verdict};
+use crate::comparison::{Aspect, Pair, Protocol};
+use crate::support::servers::{SHARED, pair};
+use crate::support::setting;
+
+const TABLES_PER_SCHEMA: usize = 4;
+const QUERIES_PER_SCHEMA: u64 = 250;
+const CONCURRENT_SCHEMAS: usize = 3;
+
+#[derive(Default)]
+struct Tally {
+    compared: u64,
+    with_rows: u64,
+    unstable: u64,
+    rejected: Vec<String>,
+    failures: Vec<String>,
+}
+
+struct Run {
+    queries: u64,
+    max_failures: usize,
+    tally: RefCell<Tally>,
+}
+
+#[tokio::test]
+async fn generated_queries_equal_one_mysql() {
+    let run = Run {
+        queries: setting("QUERIES", 3000),
+        max_failures: setting("MAX_FAILURES", 5),
+        tally: RefCell::default(),
+    };
+    let seeds = (setting("SEED", 1_u64)..).take_while(|_| !run.is_over());
+    stream::iter(seeds).for_each_concurrent(CONCURRENT_SCHEMAS, |seed| run.try_schema(seed)).await;
+
+    let Tally { compared, with_rows, unstable, rejected, failures } = run.tally.into_inner();
+    println!(
+        "{compared} queries compared: {with_rows} agreed on some rows, {} differ, and {unstable} have answers that \
+         depend on MySQL's plan. The reference rejected {} more.",
+        failures.len(),
+        rejected.len(),
+    );
+    assert!(failures.is_empty(), "\n{}\n", failures.join("\n\n"));
+    let examples = rejected[..rejected.len().min(10)].join("\n");
+    assert!(
+        rejected.len() as u64 <= 10 + compared / 50,
+        "too many queries are invalid, such as:\n{examples}"
+    );
+}
+
+impl Run {
+    fn is_over(&self) -> bool {
+        let tally = self.tally.borrow();
+        tally.compared >= self.queries || tally.failures.len() >= self.max_failures
+    }
+
+    async fn try_schema(&self, seed: u64) {
+        let name = format!("generated_{seed}");
+        let mut session = pair(&SHARED, &name).await;
+        session.patience = Duration::from_secs(60);
+        let dice = Dice::new(seed);
+        let usual_layout = integer_layout(&dice);
+        let table = |number| Table::generate(&dice, format!("t{number}"), &usual_layout);
+        let tables: Vec<_> = (1..=TABLES_PER_SCHEMA).map(table).collect();
+        let mut relations: Vec<_> = tables.iter().map(Relation::from).collect();
+        for sql in tables.iter().map(Table::create).chain(tables.iter().filter_map(Table::insert)) {
+            if !self.set_up(&mut session, &name, &sql).await {
+                return;
+            }
+        }
+        let mut views = Vec::new();
+        if dice.percent(40) {
+            let (create, view) = Grammar::new(&dice, &relations).view("v1");
+            if self.set_up(&mut session, &name, &create).await {
+                views.push(("v1".to_owned(), create));
+                relations.push(view);
+            }
+        }
+
+        for number in (0..QUERIES_PER_SCHEMA).take_while(|_| !self.is_over()) {
+            let trial = Trial {
+                query: Grammar::new(&dice, &relations).statement(),
+                protocol: dice.pick(&[
+                    Protocol::Text,
+                    Protocol::Text,
+                    Protocol::Prepared,
+                    Protocol::Parameters,
+                ]),
+                repeats: dice.percent(15),
+            };
+            let verdict = trial.run(&mut session).await;
+            self.count(&verdict);
+            let Verdict::Differs(mismatch) = verdict else { continue };
+
+            let scenario = Scenario { tables: tables.clone(), views: views.clone(), trial };
+            let mut failure = Failure { scenario, mismatch };
+            failure.shrink(&mut session, &name).await;
+            self.tally.borrow_mut().failures.push(failure.case_block(&format!("seed-{seed}-query-{number}")));
+            if failure.mismatch.aspect == Aspect::Connection {
+                return;
+            }
+        }
+        session.discard().await;
+    }
+
+    /// Returns whether `sql` succeeded on both sides.
+    async fn set_up(&self, session: &mut Pair, name: &str, sql: &str) -> bool {
+        let verdict = session.compare(sql, Protocol::Text).await;
+        let mut tally = self.tally.borrow_mut();
+        match verdict {
+            Ok(outcome) if outcome.succeeded() => return true,
+            Ok(outcome) => tally.rejected.push(format!("{outcome}\n  {sql}")),
+            Err(mismatch) => tally.failures.push(format!("Setting up {name}: {mismatch}")),
+        }
+        false
+    }
+
+    fn count(&self, verdict: &Verdict) {
+        let mut tally = self.tally.borrow_mut();
+        match verdict {
+            Verdict::Rejected(report) => return tally.rejected.push(report.clone()),
+            Verdict::Agreed { has_rows } => tally.with_rows += u64::from(*has_rows),
+            Verdict::Unstable => tally.unstable += 1,
+            Verdict::Differs(_) => {}
+        }
+        tally.compared += 1;
+        if tally.compared.is_multiple_of(10_000) {
+            println!("{} queries compared, {} differ", tally.compared, tally.failures.len());
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! What a case file cannot express, a module for each topic.
+
+mod atomicity;
+mod auto_increment;
+mod cancellation;
+mod catalog;
+mod config;
+mod demo;
+mod full_join;
+mod judge;
+mod large_statements;
+mod login;
+mod malformed_packets;
+mod metrics;
+mod outage;
+mod plans;
+mod sessions;
+mod spill;
+mod streaming;
+mod sysbench;
+mod tpch;

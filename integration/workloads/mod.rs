@@ -1,0 +1,5 @@
+//! Tables and queries that the tests run small and the benchmarks run large.
+
+pub mod orders;
+pub mod tpch;
+pub mod wide;
