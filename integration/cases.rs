@@ -31,13 +31,13 @@ async fn every_case_equals_one_mysql() {
     assert!(!cases.is_empty(), "no case matches {filter:?}");
 
     let runs = stream::iter(cases.iter().enumerate()).map(|(number, case)| run(number, case));
-    let failures = runs.buffered(CONCURRENT_CASES).concat().await;
-    assert!(failures.is_empty(), "\n{}\n\n{} statements differ", failures.join("\n\n"), failures.len());
+    let failures: usize = runs.buffer_unordered(CONCURRENT_CASES).collect::<Vec<_>>().await.iter().sum();
+    assert_eq!(failures, 0, "the statements that differ are printed above");
 }
 
-/// Returns a report for each statement that differs, in the first protocol in which it does.
-async fn run(number: usize, case: &Case) -> Vec<String> {
-    let (mut reports, mut reported_lines) = (Vec::new(), BTreeSet::new());
+/// Prints each statement that differs, in the first protocol in which it does, and returns their number.
+async fn run(number: usize, case: &Case) -> usize {
+    let mut reported_lines = BTreeSet::new();
     for protocol in Protocol::ALL {
         let mut pair = pair(&SHARED, &format!("case_{number}_{protocol:?}").to_lowercase()).await;
         pair.patience = Duration::from_secs(60);
@@ -48,15 +48,15 @@ async fn run(number: usize, case: &Case) -> Vec<String> {
             };
             let Err(mismatch) = verdict else { continue };
             if reported_lines.insert(line) {
-                reports.push(format!("{}, line {line}: {mismatch}", case.name));
+                println!("{}, line {line}: {mismatch}\n", case.name);
             }
             if mismatch.aspect == Aspect::Connection {
-                return reports;
+                return reported_lines.len();
             }
         }
         pair.discard().await;
     }
-    reports
+    reported_lines.len()
 }
 
 fn discover() -> Vec<Case> {

@@ -8,7 +8,8 @@ use crate::support::setting;
 use crate::workloads::orders::{self, COLOCATED, MISALIGNED, quarter_count};
 
 const SHUFFLE: &str = "SELECT s.s_carrier, COUNT(*), SUM(o.o_totalprice) FROM orders o \
-                       JOIN shipment s ON s.s_orderkey = o.o_orderkey GROUP BY s.s_carrier ORDER BY s.s_carrier";
+                       JOIN shipment s ON s.s_orderkey = o.o_orderkey \
+                       GROUP BY s.s_carrier ORDER BY s.s_carrier";
 const SCAN: &str = "SELECT o_orderkey, o_custkey, o_orderdate, o_totalprice FROM orders";
 
 pub async fn run() {

@@ -20,7 +20,7 @@ pub enum Aspect {
     Connection,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Mismatch {
     pub aspect: Aspect,
     report: String,

@@ -24,5 +24,6 @@ pub fn is_ordered(sql: &str) -> bool {
         return false;
     };
     // ORDER BY NULL asks for no order at all.
-    !matches!(&tokens[at..], [_, _, key, rest @ ..] if key.is("NULL") && !rest.iter().any(|token| token.is(",")))
+    let keys = tokens.get(at + 2..).unwrap_or_default();
+    !keys.first().is_some_and(|key| key.is("NULL")) || keys.iter().any(|token| token.is(","))
 }

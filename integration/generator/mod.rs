@@ -7,6 +7,7 @@
 mod dice;
 mod grammar;
 mod kind;
+mod scenario;
 mod schema;
 mod shrink;
 mod sql;
@@ -19,8 +20,9 @@ use futures::{StreamExt, stream};
 
 use self::dice::Dice;
 use self::grammar::{Grammar, Relation};
+use self::scenario::Scenario;
 use self::schema::{Table, integer_layout};
-use self::shrink::{Failure, Scenario};
+use self::shrink::Failure;
 use self::trial::{Trial, Verdict};
 use crate::comparison::{Aspect, Pair, Protocol};
 use crate::support::servers::{SHARED, pair};
@@ -36,7 +38,7 @@ struct Tally {
     with_rows: u64,
     unstable: u64,
     rejected: Vec<String>,
-    failures: Vec<String>,
+    failures: usize,
 }
 
 struct Run {
@@ -57,12 +59,12 @@ async fn generated_queries_equal_one_mysql() {
 
     let Tally { compared, with_rows, unstable, rejected, failures } = run.tally.into_inner();
     println!(
-        "{compared} queries compared: {with_rows} agreed on some rows, {} differ, and {unstable} have answers that \
-         depend on MySQL's plan. The reference rejected {} more.",
-        failures.len(),
+        "{compared} queries compared: {with_rows} agreed on some rows, {failures} differ, \
+         and MySQL has no single answer to {unstable}. It rejected {} more.",
         rejected.len(),
     );
-    assert!(failures.is_empty(), "\n{}\n", failures.join("\n\n"));
+    assert_eq!(failures, 0, "the differences are printed above, as blocks for a case file");
+    assert!(unstable <= 3 + compared / 200, "too many differences were put down to MySQL");
     let examples = rejected[..rejected.len().min(10)].join("\n");
     assert!(
         rejected.len() as u64 <= 10 + compared / 50,
@@ -73,7 +75,7 @@ async fn generated_queries_equal_one_mysql() {
 impl Run {
     fn is_over(&self) -> bool {
         let tally = self.tally.borrow();
-        tally.compared >= self.queries || tally.failures.len() >= self.max_failures
+        tally.compared >= self.queries || tally.failures >= self.max_failures
     }
 
     async fn try_schema(&self, seed: u64) {
@@ -115,9 +117,13 @@ impl Run {
             let Verdict::Differs(mismatch) = verdict else { continue };
 
             let scenario = Scenario { tables: tables.clone(), views: views.clone(), trial };
-            let mut failure = Failure { scenario, mismatch };
-            failure.shrink(&mut session, &name).await;
-            self.tally.borrow_mut().failures.push(failure.case_block(&format!("seed-{seed}-query-{number}")));
+            let failure = Failure { scenario, mismatch };
+            if failure.is_spurious(&name).await {
+                self.tally.borrow_mut().unstable += 1;
+                continue;
+            }
+            let failure = failure.shrunk(&mut session, &name).await;
+            self.fail(&failure.case_block(&format!("seed-{seed}-query-{number}")));
             if failure.mismatch.aspect == Aspect::Connection {
                 return;
             }
@@ -127,14 +133,18 @@ impl Run {
 
     /// Returns whether `sql` succeeded on both sides.
     async fn set_up(&self, session: &mut Pair, name: &str, sql: &str) -> bool {
-        let verdict = session.compare(sql, Protocol::Text).await;
-        let mut tally = self.tally.borrow_mut();
-        match verdict {
+        match session.compare(sql, Protocol::Text).await {
             Ok(outcome) if outcome.succeeded() => return true,
-            Ok(outcome) => tally.rejected.push(format!("{outcome}\n  {sql}")),
-            Err(mismatch) => tally.failures.push(format!("Setting up {name}: {mismatch}")),
+            Ok(outcome) => self.count(&Verdict::Rejected(format!("{outcome}\n  {sql}"))),
+            Err(mismatch) => self.fail(&format!("Setting up {name}: {mismatch}")),
         }
         false
+    }
+
+    /// Prints at once, since a proxy that has crashed ends the run before its summary.
+    fn fail(&self, report: &str) {
+        println!("{report}\n");
+        self.tally.borrow_mut().failures += 1;
     }
 
     fn count(&self, verdict: &Verdict) {
@@ -147,7 +157,7 @@ impl Run {
         }
         tally.compared += 1;
         if tally.compared.is_multiple_of(10_000) {
-            println!("{} queries compared, {} differ", tally.compared, tally.failures.len());
+            println!("{} queries compared, {} differ", tally.compared, tally.failures);
         }
     }
 }

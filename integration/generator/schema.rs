@@ -4,6 +4,8 @@ use super::dice::Dice;
 use super::kind::Collation::{AccentBlind, Binary, General};
 use super::kind::Kind;
 
+const PRIMARY_KEY: &str = "PRIMARY KEY (id)";
+
 /// A column name, its kind and the types that it may have. A name keeps its kind in every table, so
 /// USING and NATURAL joins always compare like with like.
 const OPTIONAL_COLUMNS: [(&str, Kind, &[&str]); 14] = [
@@ -67,7 +69,7 @@ impl Table {
             .map(|id| [id.to_string()].into_iter().chain(columns[1..].iter().map(value)).collect())
             .collect();
 
-        let keys = [("PRIMARY KEY (id)", 80), ("KEY (k)", 25)];
+        let keys = [(PRIMARY_KEY, 80), ("KEY (k)", 25)];
         let keys = keys.into_iter().filter(|&(_, chance)| dice.percent(chance)).map(|(key, _)| key).collect();
         let layout = if dice.percent(35) { usual_layout.to_owned() } else { any_layout(dice, &columns) };
         Self { name, columns, rows, keys, layout }
@@ -85,6 +87,20 @@ impl Table {
     pub fn insert(&self) -> Option<String> {
         let rows: Vec<_> = self.rows.iter().map(|row| format!("({})", row.join(","))).collect();
         (!rows.is_empty()).then(|| format!("INSERT INTO {} VALUES {}", self.name, rows.join(",")))
+    }
+
+    /// The same rows without indexes, so that a scan meets them in the opposite order.
+    pub fn stored_backwards(&self) -> Self {
+        let mut rows = self.rows.clone();
+        if self.keys.contains(&PRIMARY_KEY) {
+            rows.sort_by_key(|row| row[0].parse::<i32>().ok());
+        }
+        rows.reverse();
+        Self { rows, keys: Vec::new(), ..self.clone() }
+    }
+
+    pub fn emptied(&self) -> Self {
+        Self { rows: Vec::new(), ..self.clone() }
     }
 
     /// This table without the columns that neither its own definition nor `text` mentions.

@@ -1,47 +1,35 @@
 //! Cuts a failure down, and writes it as a block for a case file.
 
-use super::schema::{Table, mentions};
+use super::scenario::Scenario;
+use super::schema::Table;
 use super::trial::{Trial, Verdict};
 use crate::comparison::{Aspect, Mismatch, Pair, Protocol};
 use crate::support::servers::{SHARED, pair};
 
 #[derive(Clone)]
-pub struct Scenario {
-    pub tables: Vec<Table>,
-    /// The name and the CREATE statement of each.
-    pub views: Vec<(String, String)>,
-    pub trial: Trial,
-}
-
 pub struct Failure {
     pub scenario: Scenario,
     pub mismatch: Mismatch,
 }
 
-impl Scenario {
-    fn setup(&self) -> Vec<String> {
-        let creates = self.tables.iter().map(Table::create);
-        let views = self.views.iter().map(|(_, create)| create.clone());
-        creates.chain(self.tables.iter().filter_map(Table::insert)).chain(views).collect()
-    }
-
-    fn query_and_views(&self) -> String {
-        self.views.iter().fold(self.trial.query.to_string(), |text, (_, create)| text + " " + create)
-    }
-}
-
 impl Failure {
-    /// Shrinks the query in `session`, which holds the scenario's data, then the data in databases of its own.
-    pub async fn shrink(&mut self, session: &mut Pair, name: &str) {
+    /// Whether the reference, not the proxy, is at fault.
+    pub async fn is_spurious(&self, name: &str) -> bool {
+        self.scenario.varies_in_mysql(self.mismatch.aspect, &format!("{name}_alone")).await
+    }
+
+    /// Shrinks the query in `session`, which holds the data, and then the data in a database of its own.
+    pub async fn shrunk(mut self, session: &mut Pair, name: &str) -> Self {
+        self.scenario.drop_unused_relations();
         // A hang or a crash is too costly to repeat.
-        let can_repeat = self.mismatch.aspect != Aspect::Connection;
-        if can_repeat {
-            self.shrink_query(session).await;
+        if self.mismatch.aspect == Aspect::Connection {
+            return self;
         }
-        self.drop_unused_relations();
-        if can_repeat {
-            self.shrink_data(&format!("{name}_shrunk")).await;
-        }
+        let mut smaller = self.clone();
+        smaller.shrink_query(session).await;
+        smaller.scenario.drop_unused_relations();
+        smaller.shrink_data(&format!("{name}_shrunk")).await;
+        if smaller.is_spurious(name).await { self } else { smaller }
     }
 
     pub fn case_block(&self, name: &str) -> String {
@@ -91,19 +79,8 @@ impl Failure {
         }
     }
 
-    fn drop_unused_relations(&mut self) {
-        let query = self.scenario.trial.query.to_string();
-        self.scenario.views.retain(|(name, _)| mentions(&query, name));
-        let text = self.scenario.query_and_views();
-        self.scenario.tables.retain(|table| mentions(&text, &table.name));
-    }
-
     async fn shrink_data(&mut self, database: &str) {
-        let mut narrow = self.scenario.clone();
-        let text = narrow.query_and_views();
-        narrow.tables = narrow.tables.iter().map(|table| table.narrowed_to(&text)).collect();
-
-        for candidate in [narrow, self.scenario.clone()] {
+        for candidate in [self.scenario.without_unused_columns(), self.scenario.clone()] {
             let mut session = pair(&SHARED, database).await;
             apply(&mut session, candidate.setup()).await;
             let still_fails = self.adopt(candidate, &mut session).await;

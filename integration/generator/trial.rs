@@ -5,7 +5,7 @@ use crate::comparison::{Aspect, Mismatch, Outcome, Pair, Protocol, find_mismatch
 
 /// Turns off the rewrites in which MySQL is known to change its own answer.
 const PLAIN_PLANS: &str = "SET optimizer_switch = 'semijoin=off,materialization=off,derived_merge=off,\
-                           derived_condition_pushdown=off'";
+                           derived_condition_pushdown=off,hash_set_operations=off'";
 
 #[derive(Clone)]
 pub struct Trial {

@@ -44,8 +44,8 @@ async fn a_killed_proxy_leaves_no_half_transfer() {
         assert!(possible.contains(&(entries / 2)), "{} transfers, not {possible:?}", entries / 2);
         for shard in &cluster.shards {
             let mut direct = shard.endpoint().connect(None).await.unwrap();
-            let in_doubt: Vec<Row> = rows(&mut direct, "XA RECOVER").await;
-            assert!(in_doubt.is_empty(), "{in_doubt:?}");
+            let settled = async || rows::<Row>(&mut direct, "XA RECOVER").await.is_empty();
+            wait_until("no branch is in doubt", settled).await;
         }
     }
 }

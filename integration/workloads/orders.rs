@@ -30,7 +30,8 @@ pub async fn load(pair: &mut Pair, orders: u64) {
     }
     pair.run(
         "CREATE TABLE orders (o_orderkey BIGINT NOT NULL, o_custkey INT NOT NULL, o_orderdate DATE NOT NULL, \
-         o_totalprice DECIMAL(12,2) NOT NULL, PRIMARY KEY (o_orderkey)) PARTITION BY HASH(o_custkey) PARTITIONS 8",
+         o_totalprice DECIMAL(12,2) NOT NULL, PRIMARY KEY (o_orderkey)) \
+         PARTITION BY HASH(o_custkey) PARTITIONS 8",
     )
     .await;
     let order = |key: u64| {

@@ -40,7 +40,8 @@ const TABLES: [Table; 8] = [
         name: "part",
         definition: "p_partkey INT PRIMARY KEY, p_name VARCHAR(55) NOT NULL, p_mfgr CHAR(25) NOT NULL, \
             p_brand CHAR(10) NOT NULL, p_type VARCHAR(25) NOT NULL, p_size INT NOT NULL, \
-            p_container CHAR(10) NOT NULL, p_retailprice DECIMAL(15,2) NOT NULL, p_comment VARCHAR(23) NOT NULL",
+            p_container CHAR(10) NOT NULL, p_retailprice DECIMAL(15,2) NOT NULL, \
+            p_comment VARCHAR(23) NOT NULL",
         shard_key: Some("p_partkey"),
         rows: |scale| as_values(PartGenerator::new(scale, 1, 1).iter()),
     },
@@ -71,9 +72,9 @@ const TABLES: [Table; 8] = [
     Table {
         name: "orders",
         definition: "o_orderkey INT PRIMARY KEY, o_custkey INT NOT NULL, o_orderstatus CHAR(1) NOT NULL, \
-            o_totalprice DECIMAL(15,2) NOT NULL, o_orderdate DATE NOT NULL, o_orderpriority CHAR(15) NOT NULL, \
-            o_clerk CHAR(15) NOT NULL, o_shippriority INT NOT NULL, o_comment VARCHAR(79) NOT NULL, \
-            KEY (o_custkey)",
+            o_totalprice DECIMAL(15,2) NOT NULL, o_orderdate DATE NOT NULL, \
+            o_orderpriority CHAR(15) NOT NULL, o_clerk CHAR(15) NOT NULL, o_shippriority INT NOT NULL, \
+            o_comment VARCHAR(79) NOT NULL, KEY (o_custkey)",
         shard_key: Some("o_orderkey"),
         rows: |scale| as_values(OrderGenerator::new(scale, 1, 1).iter()),
     },

@@ -40,7 +40,7 @@ impl Digest {
 pub struct WideTables {
     /// In each table.
     pub rows: u64,
-    /// This many rows of each table share a key: one with a single partner in `wide_a`, one with none in `wide_b`.
+    /// This many rows of each table share one key. `wide_a`'s has a single partner, and `wide_b`'s has none.
     pub hot_rows: u64,
 }
 

@@ -12,13 +12,16 @@ const TEXT: Kind = Kind::Text(Collation::AccentBlind);
 fn patterns(kind: Kind) -> &'static [&'static str] {
     match kind {
         Kind::Integer => &[
-            "(~ + ~)", "(~ - ~)", "(~ * #)", "(~ % 3)", "(~ MOD ~)", "(~ DIV 2)", "(- ~)", "ABS(~)", "SIGN(@d)", "(?)",
-            "GREATEST(~, ~)", "LEAST(~, #)", "CHAR_LENGTH(@s)", "LENGTH(@s)", "LOCATE('a', @s)", "STRCMP(@s, @s)",
-            "MONTH(@D)", "EXTRACT(DAY FROM @T)", "DATEDIFF(@D, @D)", "HOUR(@t)", "CAST(@d AS SIGNED)",
-            "FIELD(~, 1, 2, 3)", "JSON_LENGTH(@j)", "CASE ~ WHEN 1 THEN ~ WHEN 2 THEN # END",
-            "(~ + ~ * ~ - ~)", "(~ = # || ~ > # && ~)", "(~ AND ~ XOR ~ OR !~)", "(NOT ~ < ~ + 1)",
+            "(~ + ~)", "(~ - ~)", "(~ * #)", "(~ % 3)", "(~ MOD ~)", "(~ DIV 2)", "(- ~)", "ABS(~)",
+            "SIGN(@d)", "(?)", "GREATEST(~, ~)", "LEAST(~, #)", "CHAR_LENGTH(@s)", "LENGTH(@s)",
+            "LOCATE('a', @s)", "STRCMP(@s, @s)", "MONTH(@D)", "EXTRACT(DAY FROM @T)", "DATEDIFF(@D, @D)",
+            "HOUR(@t)", "CAST(@d AS SIGNED)", "FIELD(~, 1, 2, 3)", "JSON_LENGTH(@j)",
+            "CASE ~ WHEN 1 THEN ~ WHEN 2 THEN # END", "(~ + ~ * ~ - ~)", "(~ = # || ~ > # && ~)",
+            "(~ AND ~ XOR ~ OR !~)", "(NOT ~ < ~ + 1)",
         ],
-        Kind::Unsigned => &["(~ & ~)", "(~ >> 1)", "(@i | @i & 6 ^ 3 << 1)", "CAST(@i AS UNSIGNED)", "CRC32(@s)"],
+        Kind::Unsigned => &[
+            "(~ & ~)", "(~ >> 1)", "(@i | @i & 6 ^ 3 << 1)", "CAST(@i AS UNSIGNED)", "CRC32(@s)",
+        ],
         Kind::Decimal => &[
             "(~ + ~)", "(~ - @i)", "(~ * 1.5)", "ABS(~)", "ROUND(~, 1)", "TRUNCATE(~, 1)", "ROUND(~ / @i, 2)",
             "CAST(@i AS DECIMAL(10,2))", "GREATEST(~, @i)",
@@ -26,19 +29,21 @@ fn patterns(kind: Kind) -> &'static [&'static str] {
         Kind::LongDecimal => &["(~ + ~)", "(~ - @d)", "ABS(~)", "ROUND(~, 3)"],
         Kind::Double => &["(~ + ~)", "(~ - @i)", "ABS(~)", "CAST(@i AS DOUBLE)"],
         Kind::Text(_) => &[
-            "CONCAT(~, ~)", "CONCAT(~, #)", "CONCAT(~, @i)", "CONCAT_WS('-', ~, ~)", "UPPER(~)", "LOWER(~)", "TRIM(~)",
-            "TRIM(LEADING 'a' FROM ~)", "LEFT(~, 1)", "SUBSTRING(~, 2)", "REVERSE(~)", "REPLACE(~, 'a', 'b')",
-            "LPAD(~, 3, 'x')",
+            "CONCAT(~, ~)", "CONCAT(~, #)", "CONCAT(~, @i)", "CONCAT_WS('-', ~, ~)", "UPPER(~)", "LOWER(~)",
+            "TRIM(~)", "TRIM(LEADING 'a' FROM ~)", "LEFT(~, 1)", "SUBSTRING(~, 2)", "REVERSE(~)",
+            "REPLACE(~, 'a', 'b')", "LPAD(~, 3, 'x')",
         ],
         Kind::Bytes => &["CONCAT(~, ~)", "CAST(@s AS BINARY)", "LEFT(~, 1)"],
         Kind::Date => &["(~ + INTERVAL @i DAY)", "DATE_SUB(~, INTERVAL 1 MONTH)", "LAST_DAY(~)", "DATE(@T)"],
-        Kind::DateTime => &["(~ + INTERVAL @i HOUR)", "(~ - INTERVAL '1:30' MINUTE_SECOND)", "CAST(@D AS DATETIME)"],
+        Kind::DateTime => &[
+            "(~ + INTERVAL @i HOUR)", "(~ - INTERVAL '1:30' MINUTE_SECOND)", "CAST(@D AS DATETIME)",
+        ],
         Kind::Time => &["TIMEDIFF(~, ~)"],
         Kind::Json => &["JSON_OBJECT('k', @i)", "JSON_ARRAY(@i, @s)", "JSON_EXTRACT(~, '$.n')"],
         Kind::Opaque => &[
-            "(@i / @i)", "(@d / 3)", "(@i / 3 * 3)", "(@f * @d)", "SQRT(ABS(@i))", "SHA1(CONCAT(@i, @s))", "HEX(@s)",
-            "DATE_FORMAT(@T, '%Y/%m/%d %H')", "YEAR(@D)", "CAST(@d AS CHAR)", "COALESCE(@i, @s)", "IF(?, @i, @d)",
-            "JSON_UNQUOTE(JSON_EXTRACT(@j, '$.s'))",
+            "(@i / @i)", "(@d / 3)", "(@i / 3 * 3)", "(@f * @d)", "SQRT(ABS(@i))", "SHA1(CONCAT(@i, @s))",
+            "HEX(@s)", "DATE_FORMAT(@T, '%Y/%m/%d %H')", "YEAR(@D)", "CAST(@d AS CHAR)", "COALESCE(@i, @s)",
+            "IF(?, @i, @d)", "JSON_UNQUOTE(JSON_EXTRACT(@j, '$.s'))",
         ],
         Kind::Enum | Kind::Representative(_) => &[],
     }

@@ -42,6 +42,13 @@ struct Term {
     kind: Kind,
 }
 
+impl Term {
+    /// In ORDER BY and GROUP BY, a bare integer is not a value.
+    fn reads_as_position(&self) -> bool {
+        self.sql.to_string().parse::<i128>().is_ok()
+    }
+}
+
 /// What an expression can refer to.
 #[derive(Clone, Default)]
 struct Scope {

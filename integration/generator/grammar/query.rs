@@ -31,6 +31,10 @@ impl Grammar<'_> {
         // Keeps the view's column names apart from the aliases of those queries.
         self.names_given.set(100);
         let query = self.query(&[], Wanted::Sortable);
+        // The comparison allows for merged strings only where it can see the merging in the query's own text.
+        if query.outputs.iter().any(|(_, kind)| matches!(kind, Kind::Representative(_))) {
+            return self.view(name);
+        }
         (format!("CREATE VIEW {name} AS {}", query.sql), query.as_relation(name))
     }
 
@@ -80,8 +84,7 @@ impl Grammar<'_> {
         let spellings = query.outputs.iter().filter(|(_, kind)| matches!(kind, Kind::Text(_)));
         keys.extend(spellings.map(|(name, _)| format!("HEX({name})").into()));
 
-        // A bare number would be read as a position.
-        let hidden = self.dice.try_pick(&query.hidden_keys).filter(|key| key.sql.to_string().contains('('));
+        let hidden = self.dice.try_pick(&query.hidden_keys).filter(|key| !key.reads_as_position());
         let first =
             hidden.map_or_else(Sql::nothing, |key| self.maybe(50, || sql![key.sql, self.direction(), ", "]));
         sql![" ORDER BY ", first, Sql::list(keys, ", ").fixed()]

@@ -141,8 +141,11 @@ impl Grammar<'_> {
 
         let names = self.names_for(&items);
         let mut key_list: Vec<_> = keys.iter().map(|key| key.sql.clone()).collect();
-        key_list
-            .extend(computed_key.map(|at| self.dice.pick(&[names[at].as_str().into(), Sql::from(at + 1)])));
+        key_list.extend(computed_key.map(|at| match self.dice.roll(1..=3) {
+            1 if !items[at].reads_as_position() => items[at].sql.clone(),
+            2 => (at + 1).into(),
+            _ => names[at].as_str().into(),
+        }));
         let group_by = match (key_list.is_empty(), rollup) {
             (true, _) => Sql::nothing(),
             (false, false) => sql![" GROUP BY ", Sql::list(key_list, ", ").fixed()],

@@ -77,7 +77,9 @@ pub async fn load(connection: &mut Conn) -> Result<()> {
     let progress = ProgressBar::new(TABLES.iter().map(|table| table.rows).sum()).with_style(style);
     for Table { name, columns, layout, rows, values } in TABLES {
         progress.set_message(name);
-        connection.query_drop(format!("CREATE TABLE {name} (id INT PRIMARY KEY, {columns}) {layout}")).await?;
+        connection
+            .query_drop(format!("CREATE TABLE {name} (id INT PRIMARY KEY, {columns}) {layout}"))
+            .await?;
         let tuples = (1..=rows).map(|id| format!("{id}, {}", values(id)));
         insert_rows(connection, name, tuples.inspect(|_| progress.inc(1))).await?;
         connection.query_drop(format!("ANALYZE TABLE {name}")).await?;

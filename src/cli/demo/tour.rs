@@ -20,7 +20,8 @@ const JOINS: [Join; 3] = [
         explanation: "Orders are stored with their customer and every shard has all nations, so the shards\n\
                       run the whole join. The proxy only adds up their subtotals.",
         query: "SELECT n.name, COUNT(*) AS orders, SUM(o.total) AS revenue\n\
-                FROM orders o JOIN customer c ON c.id = o.customer_id JOIN nation n ON n.id = c.nation_id\n\
+                FROM orders o JOIN customer c ON c.id = o.customer_id\n\
+                JOIN nation n ON n.id = c.nation_id\n\
                 GROUP BY n.name ORDER BY revenue DESC LIMIT 5",
     },
     Join {

@@ -39,7 +39,11 @@ impl Endpoint {
 }
 
 /// Loads `table` by multi-row INSERTs. Each of `rows` is a list of SQL values without its parentheses.
-pub async fn insert_rows(connection: &mut Conn, table: &str, rows: impl Iterator<Item = String>) -> Result<()> {
+pub async fn insert_rows(
+    connection: &mut Conn,
+    table: &str,
+    rows: impl Iterator<Item = String>,
+) -> Result<()> {
     let mut rows = rows.peekable();
     while let Some(first) = rows.next() {
         let mut statement = format!("INSERT INTO {table} VALUES ({first})");

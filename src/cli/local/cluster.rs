@@ -49,7 +49,8 @@ impl Cluster {
         );
         for index in shard_order {
             let Endpoint { user, port, .. } = self.shards[index].endpoint();
-            config += &format!("\n[[shards]]\nname = \"s{index}\"\nurl = \"mysql://{user}@127.0.0.1:{port}\"\n");
+            config +=
+                &format!("\n[[shards]]\nname = \"s{index}\"\nurl = \"mysql://{user}@127.0.0.1:{port}\"\n");
         }
         Ok(std::fs::write(self.proxy.config_path(), config)?)
     }

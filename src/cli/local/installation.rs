@@ -106,15 +106,21 @@ impl Installation {
         let output = output.with_context(|| format!("cannot run {}", server.display()))?;
         let release = Release::parse(&String::from_utf8_lossy(&output.stdout))
             .with_context(|| format!("{} is not a MySQL server", server.display()))?;
-        let found = Self { server, release };
+        // Links are followed, so that the programs which came with the server are found beside it.
+        let found = Self { server: which::which(&server)?.canonicalize()?, release };
         ensure!(requirement.accepts(release), "this needs {}, not {found}", requirement.description());
         Ok(found)
     }
 
     /// A program that came with the server, such as `mysql`; failing that, any program of that name.
     pub fn companion(&self, name: &str) -> Option<PathBuf> {
-        let beside_server = self.server.parent()?.parent()?.join("bin").join(name);
+        let beside_server = self.prefix().join("bin").join(name);
         Some(beside_server).filter(|path| path.is_file()).or_else(|| find_program(name))
+    }
+
+    /// The folder above the server's `bin` or `sbin`.
+    pub(super) fn prefix(&self) -> &Path {
+        self.server.ancestors().nth(2).unwrap_or(Path::new("/"))
     }
 
     pub(super) fn server(&self) -> &Path {

@@ -56,6 +56,7 @@ impl Template {
                 let script = installation.companion("mariadb-install-db");
                 let mut command = Command::new(script.context("mariadb-install-db is not installed")?);
                 command.arg("--no-defaults").arg(path_option("--datadir=", &data));
+                command.arg(path_option("--basedir=", installation.prefix()));
                 packages::run(command.args(["--auth-root-authentication-method=normal", "--skip-test-db"]))?;
             }
         }
