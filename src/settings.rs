@@ -113,7 +113,10 @@ mod tests {
     fn a_switch_resets_what_the_last_client_set_and_keeps_text_as_text() {
         let last = Settings::default().with("a", Setting::Number("1".into())).with("b", Setting::text("x"));
         let next = Settings::default().with("b", Setting::text("x")).with("c", Setting::text("';"));
-        assert_eq!(next.statement_from(&last).unwrap(), "SET @@session.a=DEFAULT, @@session.c=_utf8mb4 x'273b'");
+        assert_eq!(
+            next.statement_from(&last).unwrap(),
+            "SET @@session.a=DEFAULT, @@session.c=_utf8mb4 x'273b'"
+        );
         assert_eq!(next.statement_from(&next), None);
         assert_ne!(next.id(), last.id());
     }

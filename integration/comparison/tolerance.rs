@@ -19,6 +19,8 @@ pub struct Tolerance {
     sums_doubles: bool,
     /// A quotient keeps its hidden digits in a streamed group, and loses them in a temporary table.
     sums_quotients_in_groups: bool,
+    /// IF and CASE print a decimal with its branch's scale, but with their own from a temporary table.
+    picks_branches: bool,
 }
 
 impl Tolerance {
@@ -29,6 +31,7 @@ impl Tolerance {
             merges_strings: mentions(MERGING_WORDS),
             sums_doubles: mentions(SUMS) || mentions(DEVIATIONS),
             sums_quotients_in_groups: mentions(&["GROUP", "OVER"]) && sums_a_quotient(&tokens),
+            picks_branches: mentions(&["IF", "CASE", "NULLIF"]),
         }
     }
 
@@ -48,6 +51,7 @@ impl Tolerance {
             ColumnType::MYSQL_TYPE_DOUBLE => self.sums_doubles && nearly_equal_doubles(expected, got),
             ColumnType::MYSQL_TYPE_NEWDECIMAL => {
                 self.sums_quotients_in_groups && adjacent_decimals(expected, got)
+                    || self.picks_branches && without_padding(expected) == without_padding(got)
             }
             data_type if self.merges_strings && data_type.is_character_type() && !column.binary => {
                 let (expected, got) = (expected.trim_end_matches(' '), got.trim_end_matches(' '));
@@ -62,6 +66,10 @@ fn sums_a_quotient(tokens: &[Token]) -> bool {
     tokens.iter().enumerate().filter(|(_, token)| token.is_any(SUMS)).any(|(at, sum)| {
         tokens[at..].iter().skip(2).take_while(|inner| inner.depth > sum.depth).any(|inner| inner.is("/"))
     })
+}
+
+fn without_padding(decimal: &str) -> &str {
+    if decimal.contains('.') { decimal.trim_end_matches('0').trim_end_matches('.') } else { decimal }
 }
 
 fn nearly_equal_doubles(expected: &str, got: &str) -> bool {

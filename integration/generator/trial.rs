@@ -60,9 +60,13 @@ impl Trial {
         pair.ask_reference(PLAIN_PLANS, Protocol::Text).await;
         let second_opinion = pair.ask_reference(sql, self.protocol).await;
         pair.ask_reference("SET optimizer_switch = 'default'", Protocol::Text).await;
-        match find_mismatch(sql, self.protocol, &second_opinion, &got) {
-            Some(_) => Verdict::Differs(mismatch),
-            None => Verdict::Unstable,
+        // With parameters, MySQL can also contradict what it says for the same values written out.
+        let written_out = pair.ask_reference(sql, Protocol::Prepared).await;
+        let agrees = |opinion: &Outcome| find_mismatch(sql, self.protocol, opinion, &got).is_none();
+        if agrees(&second_opinion) || self.protocol == Protocol::Parameters && agrees(&written_out) {
+            Verdict::Unstable
+        } else {
+            Verdict::Differs(mismatch)
         }
     }
 }

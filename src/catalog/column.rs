@@ -39,7 +39,8 @@ pub enum KeyType {
 
 impl Column {
     pub fn is_named(&self, name: &str) -> bool {
-        self.name.eq_ignore_ascii_case(name) || !name.is_ascii() && self.name.to_lowercase() == name.to_lowercase()
+        self.name.eq_ignore_ascii_case(name)
+            || !name.is_ascii() && self.name.to_lowercase() == name.to_lowercase()
     }
 
     pub fn base_type(&self) -> &str {
@@ -88,7 +89,11 @@ impl Column {
             "bigint" => 64,
             _ => return None,
         };
-        Some(if self.sql_type.contains("unsigned") { 0..=(1 << bits) - 1 } else { -(1 << (bits - 1))..=(1 << (bits - 1)) - 1 })
+        Some(if self.sql_type.contains("unsigned") {
+            0..=(1 << bits) - 1
+        } else {
+            -(1 << (bits - 1))..=(1 << (bits - 1)) - 1
+        })
     }
 
     /// `None` if rows cannot be placed by this column.
@@ -115,15 +120,24 @@ impl Column {
     }
 
     /// The value that inserting `literal` stores, if it is certain whatever the `sql_mode`.
-    pub fn stored_key<'a>(&self, key_type: &KeyType, literal: Literal<'a>, syntax: &Syntax) -> Option<Value<'a>> {
+    pub fn stored_key<'a>(
+        &self,
+        key_type: &KeyType,
+        literal: Literal<'a>,
+        syntax: &Syntax,
+    ) -> Option<Value<'a>> {
         let value = key_type.compared_key(literal, syntax)?;
         let size = self.size();
         let unchanged = match (key_type, &value) {
             (_, Value::Null) => self.nullable,
             (KeyType::Integer, Value::Int(number)) => self.integer_range()?.contains(number),
             (KeyType::Date, Value::Int(packed)) if self.base_type() == "date" => packed % temporal::DAY == 0,
-            (KeyType::Date, Value::Int(packed)) => packed % 10i128.pow(6 - size.unwrap_or(0).min(6) as u32) == 0,
-            (KeyType::Binary, Value::Bytes(bytes)) if self.base_type() == "binary" => Some(bytes.len()) == size,
+            (KeyType::Date, Value::Int(packed)) => {
+                packed % 10i128.pow(6 - size.unwrap_or(0).min(6) as u32) == 0
+            }
+            (KeyType::Binary, Value::Bytes(bytes)) if self.base_type() == "binary" => {
+                Some(bytes.len()) == size
+            }
             (KeyType::Binary, Value::Bytes(bytes)) => Some(bytes.len()) <= size,
             (KeyType::Text(collation), Value::Bytes(text)) => {
                 let fits = Some(String::from_utf8_lossy(text).chars().count()) <= size;
@@ -145,16 +159,21 @@ impl KeyType {
             (_, Literal::Text(text)) if syntax.converts_literals && !text.is_ascii() => None,
             (KeyType::Integer, Literal::Int(number)) => Some(Value::Int(number)),
             (KeyType::Integer, Literal::Decimal(number)) => number.to_int().map(Value::Int),
-            (KeyType::Integer, Literal::Double(number)) if number.fract() == 0.0 => small((number as i64).into()),
+            (KeyType::Integer, Literal::Double(number)) if number.fract() == 0.0 => {
+                small((number as i64).into())
+            }
             (KeyType::Integer, Literal::Text(text)) => small(Decimal::parse(&text)?.to_int()?),
             (KeyType::Date, Literal::Text(text)) => temporal::parse_iso(&text).map(Value::Int),
-            (KeyType::Date, Literal::Temporal(Kind::Date | Kind::DateTime, packed)) => Some(Value::Int(packed)),
+            (KeyType::Date, Literal::Temporal(Kind::Date | Kind::DateTime, packed)) => {
+                Some(Value::Int(packed))
+            }
             (KeyType::Binary, Literal::Text(bytes) | Literal::Binary(bytes)) => Some(Value::Bytes(bytes)),
             (KeyType::Binary, Literal::Hex(bytes)) => Some(bytes.into()),
             (KeyType::Text(_), Literal::Text(text)) if text.is_ascii() => Some(Value::Bytes(text)),
             (KeyType::Text(_), Literal::Text(text)) => {
                 let decoded = syntax.charset.decode(&text);
-                let sound = !decoded.contains('\u{fffd}') && syntax.charset.encode(decoded.as_bytes()) == text;
+                let sound =
+                    !decoded.contains('\u{fffd}') && syntax.charset.encode(decoded.as_bytes()) == text;
                 sound.then(|| Value::Bytes(Cow::Owned(decoded.into_owned().into_bytes())))
             }
             _ => None,

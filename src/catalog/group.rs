@@ -64,12 +64,20 @@ struct Lookup {
 
 impl Group {
     /// It cannot place rows until [`Group::prepare`] has run.
-    pub fn new(id: u64, database: String, key: Vec<KeyType>, scheme: Scheme, partitions: Vec<Partition>) -> Group {
+    pub fn new(
+        id: u64,
+        database: String,
+        key: Vec<KeyType>,
+        scheme: Scheme,
+        partitions: Vec<Partition>,
+    ) -> Group {
         Group { id, database, key, scheme, partitions, lookup: Lookup::default() }
     }
 
     pub fn collation_names(&self) -> impl Iterator<Item = &str> {
-        self.key.iter().filter_map(|key| if let KeyType::Text(name) = key { Some(name.as_str()) } else { None })
+        self.key
+            .iter()
+            .filter_map(|key| if let KeyType::Text(name) = key { Some(name.as_str()) } else { None })
     }
 
     /// `collations` answers [`Group::collation_names`], in order.
@@ -80,7 +88,12 @@ impl Group {
             KeyType::Binary => Some(KeyForm::Bytes),
             KeyType::Text(_) => collations.next().map(KeyForm::Text),
         };
-        let forms = self.key.iter().map(form).collect::<Option<_>>().ok_or_else(|| Error::internal("a collation is missing"))?;
+        let forms = self
+            .key
+            .iter()
+            .map(form)
+            .collect::<Option<_>>()
+            .ok_or_else(|| Error::internal("a collation is missing"))?;
         let qualifiers = self.partitions.iter().map(|each| format!("`{}`.", each.schema)).collect();
         let mut lookup = Lookup { forms, qualifiers, ..Lookup::default() };
         match &self.scheme {
@@ -94,7 +107,9 @@ impl Group {
             }
             Scheme::List(lists) => {
                 lookup.unlisted = lists.iter().position(Vec::is_empty);
-                for (partition, key) in lists.iter().enumerate().flat_map(|(at, keys)| keys.iter().map(move |key| (at, key))) {
+                for (partition, key) in
+                    lists.iter().enumerate().flat_map(|(at, keys)| keys.iter().map(move |key| (at, key)))
+                {
                     if lookup.listed.insert(lookup.bound_key(key), partition).is_some() {
                         let message = "Multiple definition of same constant in list partitioning";
                         return Err(Error::new(Code(1495, *b"HY000"), message));
@@ -120,8 +135,12 @@ impl Group {
     pub fn locate(&self, key: &[Value]) -> Option<usize> {
         match self.scheme {
             Scheme::Hash => Some((hash(&self.lookup.forms, key) % self.partitions.len() as u64) as usize),
-            Scheme::Range(_) => Some(self.lookup.range_of(key)).filter(|found| *found < self.partitions.len()),
-            Scheme::List(_) => self.lookup.listed.get(&self.lookup.key(key)).copied().or(self.lookup.unlisted),
+            Scheme::Range(_) => {
+                Some(self.lookup.range_of(key)).filter(|found| *found < self.partitions.len())
+            }
+            Scheme::List(_) => {
+                self.lookup.listed.get(&self.lookup.key(key)).copied().or(self.lookup.unlisted)
+            }
         }
     }
 
@@ -142,7 +161,9 @@ impl Group {
         let (key, all) = (self.lookup.key(std::slice::from_ref(value)), 0..self.partitions.len());
         match self.scheme {
             Scheme::Hash => all.collect(),
-            Scheme::Range(_) => self.lookup.ranges_beyond(side, &key, inclusive).filter(|at| all.contains(at)).collect(),
+            Scheme::Range(_) => {
+                self.lookup.ranges_beyond(side, &key, inclusive).filter(|at| all.contains(at)).collect()
+            }
             Scheme::List(_) => {
                 let wanted = |listed: &Vec<u8>| listed.cmp(&key) == side || inclusive && *listed == key;
                 let found = self.lookup.listed.iter().filter(|(listed, _)| wanted(listed)).map(|(_, at)| *at);
@@ -179,7 +200,9 @@ impl Lookup {
 
     fn ranges_beyond(&self, side: Ordering, key: &[u8], inclusive: bool) -> Range<usize> {
         let below = side == Ordering::Less;
-        let edge = self.upper_bounds.partition_point(|bound| **bound < *key || **bound == *key && (inclusive || !below));
+        let edge = self
+            .upper_bounds
+            .partition_point(|bound| **bound < *key || **bound == *key && (inclusive || !below));
         if below { 0..edge + 1 } else { edge..self.upper_bounds.len() }
     }
 }

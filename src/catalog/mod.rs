@@ -74,8 +74,12 @@ impl Catalog {
     pub fn put(&mut self, object: Object) {
         self.remove(object.id());
         match &object {
-            Object::Database(database) => _ = self.databases.insert(self.key(&database.name).into(), database.clone()),
-            Object::Table(table) => self.tables.entry(self.key(&table.name).into()).or_default().push(table.clone()),
+            Object::Database(database) => {
+                _ = self.databases.insert(self.key(&database.name).into(), database.clone())
+            }
+            Object::Table(table) => {
+                self.tables.entry(self.key(&table.name).into()).or_default().push(table.clone())
+            }
             Object::Group(_) => {}
         }
         self.objects.insert(object.id(), object);

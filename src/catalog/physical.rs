@@ -36,7 +36,10 @@ impl Catalog {
         }
         let (mut out, mut rest) = (Vec::new(), text);
         while let Some(start) = memchr::memmem::find(rest, PREFIX.as_bytes()) {
-            let length = rest[start..].iter().take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_').count();
+            let length = rest[start..]
+                .iter()
+                .take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_')
+                .count();
             let physical = &rest[start..start + length];
             out.extend_from_slice(&rest[..start]);
             match self.logical_name(physical) {

@@ -28,7 +28,9 @@ pub enum Layout {
         clause: String,
     },
     /// A view over sharded tables. The planner expands its query.
-    View { query: String },
+    View {
+        query: String,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

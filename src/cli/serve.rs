@@ -32,9 +32,15 @@ pub async fn run(args: Args, workers: Handle) -> Result<()> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     telemetry::start_logging();
     if let Some(address) = config.metrics_listen {
-        telemetry::serve_metrics(address).with_context(|| format!("cannot serve metrics on {address}; change metrics_listen"))?;
+        telemetry::serve_metrics(address)
+            .with_context(|| format!("cannot serve metrics on {address}; change metrics_listen"))?;
     }
-    let (address, meta) = (config.listen, Meta::open(&config).await.with_context(|| format!("cannot open the cluster of {}", args.config.display()))?);
+    let (address, meta) = (
+        config.listen,
+        Meta::open(&config)
+            .await
+            .with_context(|| format!("cannot open the cluster of {}", args.config.display()))?,
+    );
     let proxy = Arc::new(Proxy::new(config, meta, workers));
     recover(&proxy).await;
 
@@ -92,7 +98,11 @@ async fn background_work(proxy: Arc<Proxy>) {
             }
         }
     };
-    tokio::join!(follow_catalog, proxy.coordinator.recover_continuously(), proxy.coordinator.detect_deadlocks());
+    tokio::join!(
+        follow_catalog,
+        proxy.coordinator.recover_continuously(),
+        proxy.coordinator.detect_deadlocks()
+    );
 }
 
 async fn shut_down(proxy: &Proxy) {

@@ -45,25 +45,33 @@ fn check_shards(config: &Config) -> Result<(), Problem> {
             return at(&shard.name, format!("shard \"{name}\" is listed twice; remove or rename one"));
         }
         let plain = !shard.url.get_ref().expose().contains('?');
-        let Some(options) = shard.options().ok().filter(|options| plain && options.db_name().is_none()) else {
+        let Some(options) = shard.options().ok().filter(|options| plain && options.db_name().is_none())
+        else {
             let remedy = "write mysql://USER:PASSWORD@HOST:PORT, with no database or options, and \
                           percent-encode punctuation in the password";
             return at(&shard.url, format!("bad url for shard \"{name}\"; {remedy}"));
         };
         if !addresses.insert((options.ip_or_hostname().to_owned(), options.tcp_port())) {
-            return at(&shard.url, format!("shard \"{name}\" repeats an address; give each shard its own server"));
+            return at(
+                &shard.url,
+                format!("shard \"{name}\" repeats an address; give each shard its own server"),
+            );
         }
     }
     Ok(())
 }
 
 fn check_rule(name: &Spanned<String>, rule: &TableRule) -> Result<(), Problem> {
-    if name.get_ref().split_once('.').is_none_or(|(database, table)| database.is_empty() || table.is_empty()) {
+    if name.get_ref().split_once('.').is_none_or(|(database, table)| database.is_empty() || table.is_empty())
+    {
         return at(name, "a table rule needs a database; write [tables.\"DATABASE.TABLE\"]");
     }
     let has_key = rule.shard_by.as_ref().is_some_and(|columns| !columns.names().is_empty());
     if has_key == rule.broadcast || (rule.broadcast && rule.partitions.is_some()) {
-        return at(name, "a table rule has one layout; set either shard_by and partitions, or broadcast = true");
+        return at(
+            name,
+            "a table rule has one layout; set either shard_by and partitions, or broadcast = true",
+        );
     }
     if rule.partitions.is_some_and(|count| !(1..=MAX_PARTITIONS).contains(&count)) {
         return at(name, format!("bad partition count; set partitions between 1 and {MAX_PARTITIONS}"));

@@ -36,7 +36,10 @@ impl Request<'_> {
         let (mut names, mut verbs) = (vec![name.clone()], Vec::new());
         for action in cursor.items() {
             let mut action = self.statement.cursor(action);
-            if action.rest().any(|index| self.statement.is_keyword(index, &["PARTITION"])) || action.sees("BROADCAST") || action.sees("SINGLE") {
+            if action.rest().any(|index| self.statement.is_keyword(index, &["PARTITION"]))
+                || action.sees("BROADCAST")
+                || action.sees("SINGLE")
+            {
                 return Err(Error::unsupported("changing a table's layout"));
             }
             verbs.push(String::from_utf8_lossy(self.statement.source(action.at)).to_ascii_uppercase());
@@ -73,26 +76,39 @@ impl Request<'_> {
 
     async fn change_spread(&self, job: &mut Job<'_>, written: &WrittenName, old: &Table) -> Result<Done> {
         let (meta, prototype) = (&self.ddl.meta, self.prototype_schema(&old.database)?);
-        let before = describe::definition(&mut *meta.cluster[HOME].control().await?, &prototype, &old.name).await?;
-        job.before([(HOME, drop_table(&prototype, &old.name)), (HOME, before.create(&prototype, &old.name))]).await?;
+        let before =
+            describe::definition(&mut *meta.cluster[HOME].control().await?, &prototype, &old.name).await?;
+        job.before([(HOME, drop_table(&prototype, &old.name)), (HOME, before.create(&prototype, &old.name))])
+            .await?;
         let done = self.run_on_prototype(written, Vec::new()).await?;
 
         let mut control = meta.cluster[HOME].control().await?;
         let after = describe::definition(&mut control, &prototype, &old.name).await?;
-        let (columns, unique_keys) = (describe::columns(&mut control, &prototype, &old.name).await?, describe::unique_keys(&mut control, &prototype, &old.name).await?);
+        let (columns, unique_keys) = (
+            describe::columns(&mut control, &prototype, &old.name).await?,
+            describe::unique_keys(&mut control, &prototype, &old.name).await?,
+        );
         drop(control);
         let new = keep_guards(old, Table { columns, unique_keys, ..old.clone() })?;
         let (additions, undo, removals) = difference(&before, &after)?;
 
         let copies = places(old, &self.catalog, meta.cluster.ids());
         let on_each = |clauses: &[String]| {
-            let statement = |(shard, schema): &(usize, String), clause: &String| (*shard, format!("ALTER TABLE {} {clause}", quote::qualified(schema, &old.name)));
-            copies.iter().flat_map(|copy| clauses.iter().map(move |clause| statement(copy, clause))).collect::<Vec<_>>()
+            let statement = |(shard, schema): &(usize, String), clause: &String| {
+                (*shard, format!("ALTER TABLE {} {clause}", quote::qualified(schema, &old.name)))
+            };
+            copies
+                .iter()
+                .flat_map(|copy| clauses.iter().map(move |clause| statement(copy, clause)))
+                .collect::<Vec<_>>()
         };
         job.before(on_each(&undo)).await?;
         self.ddl.run_on_shards(&on_each(&additions)).await?;
         let gone = old.guards().filter(|(key, _)| !new.unique_keys.iter().any(|kept| kept.name == key.name));
-        let rest = on_each(&removals).into_iter().chain(gone.flat_map(|(_, guard)| self.drop_guard(guard))).collect();
+        let rest = on_each(&removals)
+            .into_iter()
+            .chain(gone.flat_map(|(_, guard)| self.drop_guard(guard)))
+            .collect();
         job.commit(Change { put: vec![Object::Table(Arc::new(new))], ..Change::default() }, rest).await?;
         Ok(done)
     }
@@ -104,13 +120,19 @@ fn keep_guards(old: &Table, mut new: Table) -> Result<Table> {
         return Err(refusal("dropping the shard key"));
     }
     let added = new.columns.iter().filter(|column| old.position(&column.name).is_none());
-    if added.into_iter().any(|column| column.auto_increment || column.computed_default || column.defaults_to_now) {
+    if added
+        .into_iter()
+        .any(|column| column.auto_increment || column.computed_default || column.defaults_to_now)
+    {
         return Err(refusal("adding a column whose default is not a constant"));
     }
     for key in &mut new.unique_keys {
-        key.guard = old.unique_keys.iter().find(|known| known.name == key.name).and_then(|known| known.guard.clone());
+        key.guard =
+            old.unique_keys.iter().find(|known| known.name == key.name).and_then(|known| known.guard.clone());
         if key.guard.is_none() && spans_partitions(key, old.shard_key()) {
-            return Err(Error::unsupported("adding a unique key that lacks the shard key; declare it in CREATE TABLE"));
+            return Err(Error::unsupported(
+                "adding a unique key that lacks the shard key; declare it in CREATE TABLE",
+            ));
         }
     }
     Ok(new)
@@ -129,9 +151,15 @@ fn difference(before: &Definition, after: &Definition) -> Result<(Vec<String>, V
         undo.insert(0, drop_clause(item)?);
     }
     // In reverse, an index goes before its column.
-    let removals = before.items.iter().rev().filter(|item| !after.items.contains(item)).map(|item| drop_clause(item)).collect::<Result<Vec<_>>>()?;
-    if !additions.is_empty() && !removals.is_empty() || before.options != after.options {
-        return Err(refusal("a change that redefines an index or an option"));
+    let removals = before
+        .items
+        .iter()
+        .rev()
+        .filter(|item| !after.items.contains(item))
+        .map(|item| drop_clause(item))
+        .collect::<Result<Vec<_>>>()?;
+    if !additions.is_empty() && !removals.is_empty() {
+        return Err(refusal("a change that redefines an index"));
     }
     Ok((additions, undo, removals))
 }

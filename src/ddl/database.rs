@@ -19,8 +19,11 @@ impl Request<'_> {
     /// The statements that give the database's other schemas the defaults of the one on the home shard.
     async fn copy_defaults(&self, verb: &str, database: &Database) -> Result<Vec<(ShardId, String)>> {
         let sql = "SELECT default_collation_name FROM information_schema.schemata WHERE schema_name = ?";
-        let collation: String = only(self.ddl.meta.cluster[HOME].control().await?.select(sql, (&database.name,)).await?)?;
-        let statement = |(shard, schema): &(ShardId, String)| (*shard, format!("{verb} DATABASE {} COLLATE {collation}", quote::name(schema)));
+        let collation: String =
+            only(self.ddl.meta.cluster[HOME].control().await?.select(sql, (&database.name,)).await?)?;
+        let statement = |(shard, schema): &(ShardId, String)| {
+            (*shard, format!("{verb} DATABASE {} COLLATE {collation}", quote::name(schema)))
+        };
         Ok(self.schemas(database)[1..].iter().map(statement).collect())
     }
 
@@ -30,8 +33,15 @@ impl Request<'_> {
         for shard in cluster.ids() {
             let sql = "SELECT 1 FROM information_schema.schemata WHERE schema_name = ?";
             if !cluster[shard].control().await?.select::<u8>(sql, (&name,)).await?.is_empty() {
-                let message = format!("Can't create database '{name}'; database exists on shard '{}'", cluster[shard].name());
-                return if shard == HOME { self.run_at_home(&[]).await } else { Err(Error::new(Code::DATABASE_EXISTS, message)) };
+                let message = format!(
+                    "Can't create database '{name}'; database exists on shard '{}'",
+                    cluster[shard].name()
+                );
+                return if shard == HOME {
+                    self.run_at_home(&[]).await
+                } else {
+                    Err(Error::new(Code::DATABASE_EXISTS, message))
+                };
             }
         }
         let mut job = self.ddl.job().await?;
@@ -40,7 +50,11 @@ impl Request<'_> {
             job.before(drop_schemas(self.schemas(&database))).await?;
             let done = self.run_at_home(&[]).await?;
             self.ddl.run_on_shards(&self.copy_defaults("CREATE", &database).await?).await?;
-            job.commit(Change { put: vec![Object::Database(Arc::new(database.clone()))], ..Change::default() }, Vec::new()).await?;
+            job.commit(
+                Change { put: vec![Object::Database(Arc::new(database.clone()))], ..Change::default() },
+                Vec::new(),
+            )
+            .await?;
             Ok(done)
         };
         let created = created.await;
@@ -48,8 +62,14 @@ impl Request<'_> {
     }
 
     pub(super) async fn alter_database(&self, mut cursor: Cursor<'_>) -> Result<Done> {
-        let is_named = !self.statement.is_any(cursor.at, &["DEFAULT", "CHARACTER", "CHARSET", "COLLATE", "ENCRYPTION", "READ"]);
-        let name = if is_named { cursor.name()? } else { self.outfit.settings.database().ok_or_else(Error::no_database)?.to_owned() };
+        let is_named = !self
+            .statement
+            .is_any(cursor.at, &["DEFAULT", "CHARACTER", "CHARSET", "COLLATE", "ENCRYPTION", "READ"]);
+        let name = if is_named {
+            cursor.name()?
+        } else {
+            self.outfit.settings.database().ok_or_else(Error::no_database)?.to_owned()
+        };
         let Some(database) = self.catalog.database(&name) else { return self.run_at_home(&[]).await };
         if cursor.rest().any(|index| self.statement.is_any(index, &["READ", "ENCRYPTION"])) {
             return Err(Error::unsupported("READ ONLY and ENCRYPTION for a database"));
@@ -61,13 +81,17 @@ impl Request<'_> {
 
     pub(super) async fn drop_database(&self, mut cursor: Cursor<'_>) -> Result<Done> {
         cursor.eat("IF EXISTS");
-        let Some(database) = self.catalog.database(&cursor.name()?) else { return self.run_at_home(&[]).await };
+        let Some(database) = self.catalog.database(&cursor.name()?) else {
+            return self.run_at_home(&[]).await;
+        };
         cursor.expect_end()?;
         let is_inside = |name: &str| self.catalog.same_name(name, &database.name);
-        let tables: Vec<u64> = self.catalog.tables().filter(|table| is_inside(&table.database)).map(|table| table.id).collect();
+        let tables: Vec<u64> =
+            self.catalog.tables().filter(|table| is_inside(&table.database)).map(|table| table.id).collect();
         let groups: Vec<_> = self.catalog.groups().filter(|group| is_inside(&group.database)).collect();
         let schemas = groups.iter().flat_map(|group| group.places()).chain(self.schemas(database)).collect();
-        let remove = tables.iter().copied().chain(groups.iter().map(|group| group.id)).chain([database.id]).collect();
+        let remove =
+            tables.iter().copied().chain(groups.iter().map(|group| group.id)).chain([database.id]).collect();
         let job = self.ddl.job().await?;
         let committed = job.commit(Change { remove, ..Change::default() }, drop_schemas(schemas)).await;
         job.end(committed.map(|()| (Outcome::affecting(tables.len() as u64), Vec::new()))).await
@@ -75,5 +99,8 @@ impl Request<'_> {
 }
 
 pub(super) fn drop_schemas(schemas: Vec<(ShardId, String)>) -> Vec<(ShardId, String)> {
-    schemas.into_iter().map(|(shard, schema)| (shard, format!("DROP DATABASE IF EXISTS {}", quote::name(&schema)))).collect()
+    schemas
+        .into_iter()
+        .map(|(shard, schema)| (shard, format!("DROP DATABASE IF EXISTS {}", quote::name(&schema))))
+        .collect()
 }

@@ -15,16 +15,24 @@ pub(super) struct Definition {
 }
 
 pub(super) async fn definition(control: &mut Control, schema: &str, table: &str) -> Result<Definition> {
-    let (_, text): (String, Vec<u8>) = only(control.query(&format!("SHOW CREATE TABLE {}", quote::qualified(schema, table))).await?)?;
-    let text = String::from_utf8(text).map_err(|_| Error::unsupported("a default value that is not valid text"))?;
+    let (_, text): (String, Vec<u8>) =
+        only(control.query(&format!("SHOW CREATE TABLE {}", quote::qualified(schema, table))).await?)?;
+    let text =
+        String::from_utf8(text).map_err(|_| Error::unsupported("a default value that is not valid text"))?;
     let parts = text.split_once(" (\n  ").and_then(|(_, body)| body.split_once("\n)"));
-    let (items, options) = parts.ok_or_else(|| Error::internal("a table's definition has an unknown form"))?;
+    let (items, options) =
+        parts.ok_or_else(|| Error::internal("a table's definition has an unknown form"))?;
     Ok(Definition { items: items.split(",\n  ").map(str::to_owned).collect(), options: options.to_owned() })
 }
 
 impl Definition {
     pub fn create(&self, schema: &str, table: &str) -> String {
-        format!("CREATE TABLE {} ({}){}", quote::qualified(schema, table), self.items.join(", "), self.options)
+        format!(
+            "CREATE TABLE {} ({}){}",
+            quote::qualified(schema, table),
+            self.items.join(", "),
+            self.options
+        )
     }
 
     /// The value of the AUTO_INCREMENT option.
@@ -36,9 +44,11 @@ impl Definition {
 
 pub(super) async fn columns(control: &mut Control, schema: &str, table: &str) -> Result<Vec<Column>> {
     type Row = (String, String, Option<String>, String, String, Option<Vec<u8>>, String, String, String);
-    let rows: Vec<Row> = control.query(&format!("SHOW FULL COLUMNS FROM {}", quote::qualified(schema, table))).await?;
+    let rows: Vec<Row> =
+        control.query(&format!("SHOW FULL COLUMNS FROM {}", quote::qualified(schema, table))).await?;
     let column = |(name, sql_type, collation, nullable, _, default, extra, ..): Row| {
-        let (extra, default) = (extra.to_lowercase(), String::from_utf8_lossy(&default.unwrap_or_default()).to_lowercase());
+        let (extra, default) =
+            (extra.to_lowercase(), String::from_utf8_lossy(&default.unwrap_or_default()).to_lowercase());
         let defaults_to_now = default.starts_with("current_timestamp");
         Column {
             name,
@@ -49,7 +59,8 @@ pub(super) async fn columns(control: &mut Control, schema: &str, table: &str) ->
             generated: extra.contains("virtual generated") || extra.contains("stored generated"),
             invisible: extra.contains("invisible"),
             // MariaDB does not mark an expression, so any parenthesis may be one.
-            computed_default: !defaults_to_now && (extra.contains("default_generated") || default.contains('(')),
+            computed_default: !defaults_to_now
+                && (extra.contains("default_generated") || default.contains('(')),
             defaults_to_now,
             updates_to_now: extra.contains("on update"),
         }
@@ -58,12 +69,17 @@ pub(super) async fn columns(control: &mut Control, schema: &str, table: &str) ->
 }
 
 pub(super) async fn unique_keys(control: &mut Control, schema: &str, table: &str) -> Result<Vec<UniqueKey>> {
-    let rows: Vec<mysql_async::Row> = control.query(&format!("SHOW INDEX FROM {} WHERE Non_unique = 0", quote::qualified(schema, table))).await?;
+    let rows: Vec<mysql_async::Row> = control
+        .query(&format!("SHOW INDEX FROM {} WHERE Non_unique = 0", quote::qualified(schema, table)))
+        .await?;
     let parts: Vec<(String, Option<(String, Option<u32>)>)> = rows
         .iter()
         .map(|row| {
             let column: Option<String> = row.get("Column_name").flatten();
-            (row.get("Key_name").unwrap_or_default(), column.map(|column| (column, row.get("Sub_part").flatten())))
+            (
+                row.get("Key_name").unwrap_or_default(),
+                column.map(|column| (column, row.get("Sub_part").flatten())),
+            )
         })
         .collect();
     let key = |parts: &[(String, Option<(String, Option<u32>)>)]| UniqueKey {

@@ -28,23 +28,34 @@ impl Request<'_> {
         if !names.iter().any(|name| self.find_spread(name).is_some()) {
             return self.change_singles(names, &[]).await;
         }
-        let of_this_kind = |table: &&Arc<Table>| table.layout == Layout::Single || matches!(table.layout, Layout::View { .. }) == views;
-        let (found, missing): (Vec<&Name>, Vec<&Name>) = names.iter().partition(|name| self.find(name).filter(of_this_kind).is_some());
+        let of_this_kind = |table: &&Arc<Table>| {
+            table.layout == Layout::Single || matches!(table.layout, Layout::View { .. }) == views
+        };
+        let (found, missing): (Vec<&Name>, Vec<&Name>) =
+            names.iter().partition(|name| self.find(name).filter(of_this_kind).is_some());
         let unknown = |names: &[&Name]| {
-            let names: Vec<String> = names.iter().map(|name| format!("{}.{}", name.database, name.table)).collect();
+            let names: Vec<String> =
+                names.iter().map(|name| format!("{}.{}", name.database, name.table)).collect();
             Error::new(Code::UNKNOWN_TABLE, format_args!("Unknown table '{}'", names.join(",")))
         };
         if !missing.is_empty() && !if_present {
             return Err(unknown(&missing));
         }
         // The single tables go first, because MySQL may refuse to drop them.
-        let (spread, singles): (Vec<&Name>, Vec<&Name>) = found.into_iter().partition(|name| self.find_spread(name).is_some());
+        let (spread, singles): (Vec<&Name>, Vec<&Name>) =
+            found.into_iter().partition(|name| self.find_spread(name).is_some());
         if !singles.is_empty() {
-            let list: Vec<String> = singles.iter().map(|name| quote::qualified(&name.database, &name.table)).collect();
-            let sql = self.statement.encode(&format!("DROP {} {}", if views { "VIEW" } else { "TABLE" }, list.join(", ")));
+            let list: Vec<String> =
+                singles.iter().map(|name| quote::qualified(&name.database, &name.table)).collect();
+            let sql = self.statement.encode(&format!(
+                "DROP {} {}",
+                if views { "VIEW" } else { "TABLE" },
+                list.join(", ")
+            ));
             self.with_mirrors(singles.into_iter().cloned().collect(), self.run_as(&sql, self.outfit)).await?;
         }
-        let (change, steps) = self.removal(&spread.into_iter().filter_map(|name| self.find(name)).collect::<Vec<_>>())?;
+        let (change, steps) =
+            self.removal(&spread.into_iter().filter_map(|name| self.find(name)).collect::<Vec<_>>())?;
         let job = self.ddl.job().await?;
         let committed = job.commit(change, steps).await;
         job.end(committed.map(|()| noted(missing.chunks(1).map(unknown).collect()))).await
@@ -57,16 +68,28 @@ impl Request<'_> {
 
     /// The change that forgets these tables, and the groups that only they used; and the steps that drop them.
     fn removal(&self, tables: &[&Arc<Table>]) -> Result<(Change, Vec<(ShardId, String)>)> {
-        let (mut remove, mut steps): (Vec<u64>, Vec<_>) = (tables.iter().map(|table| table.id).collect(), Vec::new());
+        let (mut remove, mut steps): (Vec<u64>, Vec<_>) =
+            (tables.iter().map(|table| table.id).collect(), Vec::new());
         for table in tables {
             let copies = places(table, &self.catalog, self.ddl.meta.cluster.ids()).into_iter();
             steps.extend(copies.map(|(shard, schema)| (shard, drop_table(&schema, &table.name))));
             steps.extend(table.guards().flat_map(|(_, guard)| self.drop_guard(guard)));
             let kind = if matches!(table.layout, Layout::View { .. }) { "VIEW" } else { "TABLE" };
-            steps.push((HOME, format!("DROP {kind} IF EXISTS {}", quote::qualified(&self.prototype_schema(&table.database)?, &table.name))));
+            steps.push((
+                HOME,
+                format!(
+                    "DROP {kind} IF EXISTS {}",
+                    quote::qualified(&self.prototype_schema(&table.database)?, &table.name)
+                ),
+            ));
             self.ddl.meta.sequences.forget(table.id);
         }
-        let in_use: BTreeSet<u64> = self.catalog.tables().filter(|table| !remove.contains(&table.id)).flat_map(|table| groups_of(table)).collect();
+        let in_use: BTreeSet<u64> = self
+            .catalog
+            .tables()
+            .filter(|table| !remove.contains(&table.id))
+            .flat_map(|table| groups_of(table))
+            .collect();
         for group in self.catalog.groups().filter(|group| !in_use.contains(&group.id)) {
             remove.push(group.id);
             steps.extend(drop_schemas(group.places()));

@@ -17,9 +17,15 @@ const ALREADY_DONE: [u16; 7] = [1091, 1049, 1146, 1059, 1102, 1103, 1300];
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Step {
-    Run { shard: ShardId, sql: String },
+    Run {
+        shard: ShardId,
+        sql: String,
+    },
     /// Make the catalog and the prototype agree with the single table of this name, or with its absence.
-    Mirror { database: String, table: String },
+    Mirror {
+        database: String,
+        table: String,
+    },
 }
 
 impl From<(ShardId, String)> for Step {

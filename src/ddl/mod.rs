@@ -55,9 +55,15 @@ impl Ddl {
     }
 
     pub async fn run(&self, statement: &Statement<'_>, outfit: &Outfit) -> Result<Done> {
-        let reserved = |index| statement.is_name(index) && statement.name(index).is_some_and(|name| name.starts_with(physical::PREFIX));
+        let reserved = |index| {
+            statement.is_name(index)
+                && statement.name(index).is_some_and(|name| name.starts_with(physical::PREFIX))
+        };
         if statement.all().any(reserved) {
-            return Err(Error::new(Code::DATABASE_DENIED, format_args!("Names that start with {} are reserved", physical::PREFIX)));
+            return Err(Error::new(
+                Code::DATABASE_DENIED,
+                format_args!("Names that start with {} are reserved", physical::PREFIX),
+            ));
         }
         let _turn = self.turn.lock().await;
         let lock = self.lock().await?;
@@ -123,7 +129,20 @@ impl Request<'_> {
     async fn run(&self) -> Result<Done> {
         let mut cursor = self.statement.cursor(self.statement.all());
         let verb = cursor.eat_any(&["CREATE", "ALTER", "DROP", "RENAME"]).unwrap_or_default();
-        let objects = ["DATABASE", "SCHEMA", "TABLE", "TABLES", "INDEX", "VIEW", "PROCEDURE", "FUNCTION", "TRIGGER", "EVENT", "USER", "ROLE"];
+        let objects = [
+            "DATABASE",
+            "SCHEMA",
+            "TABLE",
+            "TABLES",
+            "INDEX",
+            "VIEW",
+            "PROCEDURE",
+            "FUNCTION",
+            "TRIGGER",
+            "EVENT",
+            "USER",
+            "ROLE",
+        ];
         let modifiers = cursor.until(&objects);
         if modifiers.clone().any(|index| self.statement.is(index, "TEMPORARY")) {
             return Err(Error::unsupported("temporary tables"));
@@ -133,7 +152,9 @@ impl Request<'_> {
             ("DROP", "DATABASE" | "SCHEMA") => self.drop_database(cursor).await,
             ("ALTER", "DATABASE" | "SCHEMA") => self.alter_database(cursor).await,
             ("CREATE", "TABLE") => self.create_table(cursor).await,
-            ("DROP", object @ ("TABLE" | "TABLES" | "VIEW")) => self.drop_tables(cursor, object == "VIEW").await,
+            ("DROP", object @ ("TABLE" | "TABLES" | "VIEW")) => {
+                self.drop_tables(cursor, object == "VIEW").await
+            }
             ("ALTER", "TABLE") => self.alter_table(cursor).await,
             ("RENAME", "TABLE" | "TABLES") => self.rename_tables(cursor).await,
             ("CREATE" | "DROP", "INDEX") => {
@@ -142,21 +163,29 @@ impl Request<'_> {
                 self.change_table(&cursor.table_name()?).await
             }
             ("CREATE" | "ALTER", "VIEW") => self.create_view(cursor).await,
-            (_, object @ ("PROCEDURE" | "FUNCTION" | "TRIGGER" | "EVENT")) => match self.spread_table_named() {
-                Some(table) => Err(Error::unsupported(format_args!("a {} that names {}, which is not a single table", object.to_lowercase(), table.full_name()))),
+            (_, object @ ("PROCEDURE" | "FUNCTION" | "TRIGGER" | "EVENT")) => match self.spread_table_named()
+            {
+                Some(table) => Err(Error::unsupported(format_args!(
+                    "a {} that names {}, which is not a single table",
+                    object.to_lowercase(),
+                    table.full_name()
+                ))),
                 None => self.run_at_home(&[]).await,
             },
             (_, object) => {
                 // MySQL's own syntax error, if the statement has one.
                 let mut link = self.ddl.meta.cluster[HOME].scratch(self.outfit).await?;
-                let error = link.describe(self.statement.text).await.err().filter(|error| error.is(Code::SYNTAX));
-                Err(error.unwrap_or_else(|| Error::unsupported(format_args!("this {verb} {object} statement"))))
+                let error =
+                    link.describe(self.statement.text).await.err().filter(|error| error.is(Code::SYNTAX));
+                Err(error
+                    .unwrap_or_else(|| Error::unsupported(format_args!("this {verb} {object} statement"))))
             }
         }
     }
 
     fn resolve(&self, name: &WrittenName) -> Result<Name> {
-        let database = name.database.as_deref().or(self.outfit.settings.database()).ok_or_else(Error::no_database)?;
+        let database =
+            name.database.as_deref().or(self.outfit.settings.database()).ok_or_else(Error::no_database)?;
         Ok(Name { database: database.to_owned(), table: name.table.clone() })
     }
 
@@ -175,7 +204,11 @@ impl Request<'_> {
 
     fn prototype_schema(&self, database: &str) -> Result<String> {
         let found = self.catalog.database(database).map(|database| physical::prototype_schema(database.id));
-        found.ok_or_else(|| Error::unsupported(format_args!("sharding in the database {database}, which was not created through it")))
+        found.ok_or_else(|| {
+            Error::unsupported(format_args!(
+                "sharding in the database {database}, which was not created through it"
+            ))
+        })
     }
 
     /// Runs the client's statement on the home shard's real schemas.
@@ -185,9 +218,16 @@ impl Request<'_> {
 
     /// Runs the client's statement on the prototypes. `target` is a table that may not exist yet.
     async fn run_on_prototype(&self, target: &WrittenName, mut edits: Vec<Edit<'_>>) -> Result<Done> {
-        edits.extend(prototype::edits(self.statement, &self.catalog).into_iter().filter(|edit| edit.span.start != target.span.start));
+        edits.extend(
+            prototype::edits(self.statement, &self.catalog)
+                .into_iter()
+                .filter(|edit| edit.span.start != target.span.start),
+        );
         if let Some(database) = &target.database {
-            edits.push(Edit::new(target.span.start..target.span.start + 1, format!("`{}`", self.prototype_schema(database)?)));
+            edits.push(Edit::new(
+                target.span.start..target.span.start + 1,
+                format!("`{}`", self.prototype_schema(database)?),
+            ));
         }
         edits.sort_by_key(|edit| edit.span.start);
         let outfit = self.outfit.changed(|settings| prototype::settings(settings, &self.catalog));

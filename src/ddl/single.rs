@@ -21,12 +21,23 @@ impl Request<'_> {
         }
         let is_missed = |error: &Error| error.is(Code::NO_SUCH_TABLE) && self.spread_table_named().is_some();
         let done = self.with_mirrors(names, self.run_at_home(edits)).await;
-        done.map_err(|error| if is_missed(&error) { Error::unsupported("CREATE TABLE … SELECT from sharded tables") } else { error })
+        done.map_err(|error| {
+            if is_missed(&error) {
+                Error::unsupported("CREATE TABLE … SELECT from sharded tables")
+            } else {
+                error
+            }
+        })
     }
 
-    pub(super) async fn with_mirrors(&self, names: Vec<Name>, work: impl Future<Output = Result<Done>>) -> Result<Done> {
+    pub(super) async fn with_mirrors(
+        &self,
+        names: Vec<Name>,
+        work: impl Future<Output = Result<Done>>,
+    ) -> Result<Done> {
         let mut job = self.ddl.job().await?;
-        job.before(names.into_iter().map(|Name { database, table }| Step::Mirror { database, table })).await?;
+        job.before(names.into_iter().map(|Name { database, table }| Step::Mirror { database, table }))
+            .await?;
         let done = work.await;
         job.end(done).await
     }
@@ -44,7 +55,9 @@ impl Request<'_> {
 
     pub(super) fn renaming(&self, from: Name, to: Name) -> Result<[Name; 2]> {
         match (self.find_spread(&from), self.find_spread(&to)) {
-            (Some(_), _) => Err(Error::unsupported("renaming sharded and broadcast tables, and views of them")),
+            (Some(_), _) => {
+                Err(Error::unsupported("renaming sharded and broadcast tables, and views of them"))
+            }
             (_, Some(_)) => Err(already_exists(&to)),
             _ => Ok([from, to]),
         }
@@ -55,9 +68,15 @@ impl Ddl {
     pub(super) async fn mirror(&self, database: &str, name: &str) -> Result<()> {
         let catalog = self.meta.store.snapshot();
         let known = catalog.table(database, name);
-        let Some(database) = catalog.database(database).filter(|_| known.is_none_or(|table| table.layout == Layout::Single)) else { return Ok(()) };
-        let (prototype, mut control) = (physical::prototype_schema(database.id), self.meta.cluster[HOME].control().await?);
-        let sql = "SELECT table_type FROM information_schema.tables WHERE table_schema = ? AND table_name = ?";
+        let Some(database) =
+            catalog.database(database).filter(|_| known.is_none_or(|table| table.layout == Layout::Single))
+        else {
+            return Ok(());
+        };
+        let (prototype, mut control) =
+            (physical::prototype_schema(database.id), self.meta.cluster[HOME].control().await?);
+        let sql =
+            "SELECT table_type FROM information_schema.tables WHERE table_schema = ? AND table_name = ?";
         let kind = control.select::<String>(sql, (&database.name, name)).await?.pop();
         let copy = quote::qualified(&prototype, name);
         if let Some(old) = control.select::<String>(sql, (&prototype, name)).await?.pop() {
@@ -66,7 +85,9 @@ impl Ddl {
         let described = async {
             let create = match kind.as_deref() {
                 None => return Ok(None),
-                Some("VIEW") => format!("CREATE VIEW {copy} AS SELECT * FROM {}", quote::qualified(&database.name, name)),
+                Some("VIEW") => {
+                    format!("CREATE VIEW {copy} AS SELECT * FROM {}", quote::qualified(&database.name, name))
+                }
                 Some(_) => {
                     let mut definition = describe::definition(&mut control, &database.name, name).await?;
                     // No row is ever checked here, and a foreign key would tie the prototype to real tables.
@@ -75,7 +96,10 @@ impl Ddl {
                 }
             };
             control.run(&create).await?;
-            Ok(Some((describe::columns(&mut control, &prototype, name).await?, describe::unique_keys(&mut control, &prototype, name).await?)))
+            Ok(Some((
+                describe::columns(&mut control, &prototype, name).await?,
+                describe::unique_keys(&mut control, &prototype, name).await?,
+            )))
         };
         let described: Result<_> = described.await;
         drop(control);
@@ -86,8 +110,16 @@ impl Ddl {
         })?;
         let mut change = Change { remove: known.iter().map(|table| table.id).collect(), ..Change::default() };
         if let Some((columns, unique_keys)) = described {
-            let (id, database, name) = (self.meta.store.new_id().await?, database.name.clone(), name.to_owned());
-            change.put.push(Object::Table(Arc::new(Table { id, database, name, columns, unique_keys, layout: Layout::Single })));
+            let (id, database, name) =
+                (self.meta.store.new_id().await?, database.name.clone(), name.to_owned());
+            change.put.push(Object::Table(Arc::new(Table {
+                id,
+                database,
+                name,
+                columns,
+                unique_keys,
+                layout: Layout::Single,
+            })));
         }
         self.meta.store.commit(change).await
     }

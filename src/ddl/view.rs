@@ -22,7 +22,11 @@ impl Request<'_> {
         let replaces = self.statement.is(0, "ALTER") || self.statement.is(1, "OR");
         match old.map(|table| &table.layout) {
             Some(_) if !replaces => return Err(already_exists(&name)),
-            Some(Layout::Single) => return Err(Error::unsupported("replacing a view of single tables with one of sharded tables; drop it first")),
+            Some(Layout::Single) => {
+                return Err(Error::unsupported(
+                    "replacing a view of single tables with one of sharded tables; drop it first",
+                ));
+            }
             _ => {}
         }
         if crate::planner::prototype::has_full_join(self.statement) {
@@ -33,7 +37,13 @@ impl Request<'_> {
         let created = async {
             match old {
                 None => job.before([(HOME, format!("DROP VIEW IF EXISTS {copy}"))]).await?,
-                Some(old) if matches!(old.layout, Layout::View { .. }) => job.before([(HOME, self.stored_text(&copy).await?.replacen("CREATE", "CREATE OR REPLACE", 1))]).await?,
+                Some(old) if matches!(old.layout, Layout::View { .. }) => {
+                    job.before([(
+                        HOME,
+                        self.stored_text(&copy).await?.replacen("CREATE", "CREATE OR REPLACE", 1),
+                    )])
+                    .await?
+                }
                 Some(_) => {}
             }
             let done = self.run_on_prototype(&written, Vec::new()).await?;
@@ -43,14 +53,24 @@ impl Request<'_> {
             stored.until(&["AS"]);
             stored.expect("AS")?;
             let query = text.get().excerpt(stored.until(&["WITH CASCADED", "WITH LOCAL"]));
-            let query = String::from_utf8_lossy(&self.catalog.restore_names(&query, Charset::Unchanged)).into_owned();
-            let columns = describe::columns(&mut *meta.cluster[HOME].control().await?, &prototype, &name.table).await?;
+            let query =
+                String::from_utf8_lossy(&self.catalog.restore_names(&query, Charset::Unchanged)).into_owned();
+            let columns =
+                describe::columns(&mut *meta.cluster[HOME].control().await?, &prototype, &name.table).await?;
             let id = match old {
                 Some(old) => old.id,
                 None => meta.store.new_id().await?,
             };
-            let view = Table { id, database: name.database.clone(), name: name.table.clone(), columns, unique_keys: Vec::new(), layout: Layout::View { query } };
-            job.commit(Change { put: vec![Object::Table(Arc::new(view))], ..Change::default() }, Vec::new()).await?;
+            let view = Table {
+                id,
+                database: name.database.clone(),
+                name: name.table.clone(),
+                columns,
+                unique_keys: Vec::new(),
+                layout: Layout::View { query },
+            };
+            job.commit(Change { put: vec![Object::Table(Arc::new(view))], ..Change::default() }, Vec::new())
+                .await?;
             Ok(done)
         };
         let created = created.await;
@@ -60,7 +80,8 @@ impl Request<'_> {
     /// The view as MySQL stored it: names qualified, and `*` expanded.
     async fn stored_text(&self, view: &str) -> Result<String> {
         let mut control = self.ddl.meta.cluster[HOME].control().await?;
-        let (_, text, _, _): (String, Vec<u8>, String, String) = only(control.query(&format!("SHOW CREATE VIEW {view}")).await?)?;
+        let (_, text, _, _): (String, Vec<u8>, String, String) =
+            only(control.query(&format!("SHOW CREATE VIEW {view}")).await?)?;
         Ok(String::from_utf8_lossy(&text).into_owned())
     }
 }

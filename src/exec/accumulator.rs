@@ -45,7 +45,8 @@ struct Extra {
 impl Compiler<'_> {
     pub(super) async fn accumulator(&mut self, call: &AggregateCall, schema: &Schema) -> Result<Accumulator> {
         let mut operands: Vec<Expr> = call.arguments.iter().map(|id| Expr::Column(*id)).collect();
-        let argument = call.arguments.first().map_or(Ok(Type::of(Kind::Null)), |id| schema.type_of(*id).cloned())?;
+        let argument =
+            call.arguments.first().map_or(Ok(Type::of(Kind::Null)), |id| schema.type_of(*id).cloned())?;
         let mut form = KeyForm::Integer;
         match call.function {
             Function::Sum | Function::Variance { .. } if !argument.kind.is_number() => {
@@ -60,7 +61,8 @@ impl Compiler<'_> {
             Function::Min | Function::Max => {
                 // MIN and MAX compare an ENUM by its text, not its position.
                 let comparand;
-                (comparand, form) = self.key_form(operands[0].clone(), &Type { labels: None, ..argument.clone() }).await?;
+                (comparand, form) =
+                    self.key_form(operands[0].clone(), &Type { labels: None, ..argument.clone() }).await?;
                 operands.push(comparand);
             }
             Function::JsonArray | Function::JsonObject => operands = operands.split_off(operands.len() - 1),
@@ -72,18 +74,32 @@ impl Compiler<'_> {
         let input = inputs.types.first().cloned().unwrap_or(argument);
         let result = match call.function {
             Function::Count | Function::SumCounts => Type::of(Kind::Int),
-            Function::Sum if input.kind.is_exact() => Type { scale: input.scale, length: 66, ..Type::of(Kind::Decimal) },
+            Function::Sum if input.kind.is_exact() => {
+                Type { scale: input.scale, length: 66, ..Type::of(Kind::Decimal) }
+            }
             Function::Sum if input.kind.is_real() => Type { scale: input.scale, ..Type::of(Kind::Double) },
             Function::Sum | Function::Variance { .. } => Type::of(Kind::Double),
             Function::BitAnd | Function::BitOr | Function::BitXor => Type::of(Kind::Unsigned),
-            Function::Min | Function::Max if input.kind.is_collated() => Type { kind: Kind::Text, labels: None, ..input },
+            Function::Min | Function::Max if input.kind.is_collated() => {
+                Type { kind: Kind::Text, labels: None, ..input }
+            }
             Function::Min | Function::Max => Type { zerofill: false, ..input },
             Function::GroupConcat { .. } => Type { length: u32::MAX, ..input },
             Function::AnyValue | Function::JsonArray | Function::JsonObject => input,
         };
-        let order = if call.order.is_empty() { None } else { Some(self.sort_keys(&call.order, schema).await?) };
+        let order =
+            if call.order.is_empty() { None } else { Some(self.sort_keys(&call.order, schema).await?) };
         let longest = self.outfit.settings.number("group_concat_max_len").unwrap_or(1024) as usize;
-        Ok(Accumulator { function: call.function.clone(), inputs, operand_count, is_masked: call.mask.is_some(), form, order, longest, result })
+        Ok(Accumulator {
+            function: call.function.clone(),
+            inputs,
+            operand_count,
+            is_masked: call.mask.is_some(),
+            form,
+            order,
+            longest,
+            result: Type { unpadded: false, ..result },
+        })
     }
 }
 
@@ -91,7 +107,9 @@ fn add(total: &Value, value: &Value, sign: i8) -> Value<'static> {
     match (total, value) {
         (Value::Null, _) => value.clone().into_owned(),
         (Value::Int(total), Value::Int(value)) => Value::Int(total + value * i128::from(sign)),
-        (Value::Decimal(total), Value::Decimal(value)) => Value::Decimal(if sign > 0 { total + value } else { total - value }),
+        (Value::Decimal(total), Value::Decimal(value)) => {
+            Value::Decimal(if sign > 0 { total + value } else { total - value })
+        }
         _ => Value::Double(total.to_double() + value.to_double()),
     }
 }
@@ -136,7 +154,11 @@ impl Accumulator {
             Function::AnyValue => value.into_owned(),
             Function::Min | Function::Max => {
                 let (extra, comparand) = (state.extra.get_or_insert_default(), inputs[1].get(row));
-                let better = if self.function == Function::Min { std::cmp::Ordering::Less } else { std::cmp::Ordering::Greater };
+                let better = if self.function == Function::Min {
+                    std::cmp::Ordering::Less
+                } else {
+                    std::cmp::Ordering::Greater
+                };
                 if state.count > 1 && self.form.compare(&comparand, &extra.comparand) != better {
                     return 0;
                 }
@@ -152,11 +174,17 @@ impl Accumulator {
                 Value::Null
             }
             Function::GroupConcat { .. } | Function::JsonArray | Function::JsonObject => {
-                let key = self.order.as_ref().and_then(|_| inputs[self.width() - 1].bytes(row)).unwrap_or_default();
-                return self.add_item(state.extra.get_or_insert_default(), key, value.as_bytes().unwrap_or_default());
+                let key =
+                    self.order.as_ref().and_then(|_| inputs[self.width() - 1].bytes(row)).unwrap_or_default();
+                return self.add_item(
+                    state.extra.get_or_insert_default(),
+                    key,
+                    value.as_bytes().unwrap_or_default(),
+                );
             }
         };
-        let held = 2 * state.value.as_bytes().map_or(0, <[u8]>::len) + state.extra.as_ref().map_or(0, |_| size_of::<Extra>());
+        let held = 2 * state.value.as_bytes().map_or(0, <[u8]>::len)
+            + state.extra.as_ref().map_or(0, |_| size_of::<Extra>());
         if state.count == 1 { held } else { 0 }
     }
 
@@ -185,7 +213,8 @@ impl Accumulator {
 
     /// Whether a row can be taken out again without a trace, which lets a frame slide.
     pub fn can_remove(&self) -> bool {
-        self.function == Function::Count || self.function == Function::Sum && self.result.kind == Kind::Decimal
+        self.function == Function::Count
+            || self.function == Function::Sum && self.result.kind == Kind::Decimal
     }
 
     pub fn remove(&self, state: &mut State, inputs: &[Arc<Column>], row: usize) {
@@ -218,16 +247,22 @@ impl Accumulator {
             (Function::GroupConcat { separator }, _) => {
                 let mut sorted: Vec<_> = items().collect();
                 sorted.sort_by(|left, right| left.0.cmp(&right.0));
-                let mut text = sorted.iter().map(|(_, text)| &text[..]).collect::<Vec<_>>().join(&separator[..]);
-                let inside_character = |at: usize| self.result.kind.is_collated() && text.get(at).is_some_and(|byte| byte & 0xc0 == 0x80);
-                let end = (0..=self.longest.min(text.len())).rev().find(|at| !inside_character(*at)).unwrap_or(0);
+                let mut text =
+                    sorted.iter().map(|(_, text)| &text[..]).collect::<Vec<_>>().join(&separator[..]);
+                let inside_character = |at: usize| {
+                    self.result.kind.is_collated() && text.get(at).is_some_and(|byte| byte & 0xc0 == 0x80)
+                };
+                let end =
+                    (0..=self.longest.min(text.len())).rev().find(|at| !inside_character(*at)).unwrap_or(0);
                 text.truncate(end);
                 text.into()
             }
             (Function::JsonArray, _) => json_container(items().map(|(_, one)| &one[..]).collect()),
             (Function::JsonObject, _) => {
                 // MySQL orders members by the length of their names, then by the names, and keeps the last of each.
-                let name = |one: &[u8]| serde_json::Deserializer::from_slice(&one[1..]).into_iter::<String>().next()?.ok();
+                let name = |one: &[u8]| {
+                    serde_json::Deserializer::from_slice(&one[1..]).into_iter::<String>().next()?.ok()
+                };
                 let members = items().map(|(_, one)| (name(one).map(|name| (name.len(), name)), &one[..]));
                 json_container(members.collect::<std::collections::BTreeMap<_, _>>().into_values().collect())
             }

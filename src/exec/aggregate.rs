@@ -78,7 +78,8 @@ impl Aggregate {
 
     fn no_groups(&self, context: &Context) -> Groups {
         let (hasher, index, keys, values, states, other_bytes) = Default::default();
-        let mut groups = Groups { hasher, index, keys, values, states, other_bytes, reservation: context.reservation() };
+        let mut groups =
+            Groups { hasher, index, keys, values, states, other_bytes, reservation: context.reservation() };
         // Without GROUP BY there is one group, even for no rows.
         if self.key_columns.is_empty() {
             groups.values.push(Batch::new(Vec::new(), 1));
@@ -88,7 +89,13 @@ impl Aggregate {
     }
 
     /// Returns whether the groups still fit in memory.
-    async fn consume(&self, batch: &Batch, groups: &mut Groups, overflow: Option<&mut Partitioner>, context: &Context) -> Result<bool> {
+    async fn consume(
+        &self,
+        batch: &Batch,
+        groups: &mut Groups,
+        overflow: Option<&mut Partitioner>,
+        context: &Context,
+    ) -> Result<bool> {
         // Each row with its group.
         let mut members: Vec<(u32, u32)> = Vec::with_capacity(batch.rows);
         if self.key_columns.is_empty() {
@@ -99,7 +106,10 @@ impl Aggregate {
             if let Some(overflow) = overflow {
                 overflow.push(batch, &keys, unknown.into_iter())?;
             } else if !unknown.is_empty() {
-                let values = Batch::new(self.key_columns.iter().map(|at| batch.columns[*at].take(&unknown)).collect(), unknown.len());
+                let values = Batch::new(
+                    self.key_columns.iter().map(|at| batch.columns[*at].take(&unknown)).collect(),
+                    unknown.len(),
+                );
                 groups.other_bytes += values.memory();
                 groups.values.push(values);
                 groups.states.resize_with(groups.keys.len() * self.accumulators.len(), State::default);
@@ -112,7 +122,9 @@ impl Aggregate {
                 groups.other_bytes += accumulator.add(state, &inputs.columns, *row as usize);
             }
         }
-        let bytes = groups.index.allocation_size() + groups.keys.memory() + groups.states.capacity() * size_of::<State>();
+        let bytes = groups.index.allocation_size()
+            + groups.keys.memory()
+            + groups.states.capacity() * size_of::<State>();
         Ok(groups.reservation.resize(bytes + groups.other_bytes))
     }
 
@@ -122,8 +134,11 @@ impl Aggregate {
         values.into_iter().map(move |keys| {
             let (_held, states) = (&reservation, &states[first * width..(first + keys.rows) * width]);
             first += keys.rows;
-            let column = |(index, accumulator): (usize, &Accumulator)| states.iter().skip(index).step_by(width).map(|state| accumulator.finish(state)).collect();
-            let results = self.accumulators.iter().enumerate().map(column).collect::<Result<Vec<Column>>>()?;
+            let column = |(index, accumulator): (usize, &Accumulator)| {
+                states.iter().skip(index).step_by(width).map(|state| accumulator.finish(state)).collect()
+            };
+            let results =
+                self.accumulators.iter().enumerate().map(column).collect::<Result<Vec<Column>>>()?;
             let rows = keys.rows;
             Ok(keys.beside(Batch::new(results, rows)))
         })
@@ -145,7 +160,8 @@ impl Groups {
             if may_add {
                 let group = self.keys.len() as u32;
                 self.keys.push(key);
-                self.index.insert_unique(hash, group, |group| self.hasher.hash_one(self.keys.get(*group as usize)));
+                self.index
+                    .insert_unique(hash, group, |group| self.hasher.hash_one(self.keys.get(*group as usize)));
                 members.push((row, group));
             }
         }

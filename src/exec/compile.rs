@@ -8,8 +8,8 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::aggregate::Aggregate;
-use super::eval::typing::{domain, merged};
 use super::eval::KeyPart;
+use super::eval::typing::{domain, merged};
 use super::kept::{Kept, Share};
 use super::rowwise::{Limit, Rowwise, Step};
 use super::scan::Scan;
@@ -62,7 +62,9 @@ impl Schema {
     }
 
     pub fn position(&self, id: ColumnId) -> Result<usize> {
-        self.ids().position(|each| each == id).ok_or_else(|| Error::internal("a plan reads a column that its input lacks"))
+        self.ids()
+            .position(|each| each == id)
+            .ok_or_else(|| Error::internal("a plan reads a column that its input lacks"))
     }
 
     fn positions(&self, ids: &[ColumnId]) -> Result<Vec<usize>> {
@@ -83,21 +85,35 @@ pub(super) fn exact_form(kind: &Type, hides_digits: bool) -> Option<String> {
     match kind.kind {
         Kind::Float => Some("DOUBLE".to_owned()),
         Kind::Double if kind.scale < crate::value::NO_SCALE => Some("DOUBLE".to_owned()),
-        Kind::Decimal if hides_digits => {
-            Some(format!("DECIMAL(65,{})", 65u32.saturating_sub(kind.integer_digits()).clamp(kind.scale.into(), 30)))
-        }
+        Kind::Decimal if hides_digits => Some(format!(
+            "DECIMAL(65,{})",
+            65u32.saturating_sub(kind.integer_digits()).clamp(kind.scale.into(), 30)
+        )),
         _ => None,
     }
 }
 
 impl Executor {
-    pub async fn compile(&self, plan: &DistributedPlan, statement: &Statement<'_>, catalog: &Catalog, outfit: &Outfit) -> Result<Program> {
+    pub async fn compile(
+        &self,
+        plan: &DistributedPlan,
+        statement: &Statement<'_>,
+        catalog: &Catalog,
+        outfit: &Outfit,
+    ) -> Result<Program> {
         let (fragments, repeats, kept) = Default::default();
-        let mut compiler = Compiler { executor: self, plan, statement, outfit, catalog, fragments, repeats, kept };
+        let mut compiler =
+            Compiler { executor: self, plan, statement, outfit, catalog, fragments, repeats, kept };
         let input = compiler.compile(&plan.root, None).await?;
         let root = compiler.select(input, &plan.outputs).await?;
         let Compiler { fragments, repeats, .. } = compiler;
-        Ok(Program { root: root.operator, types: root.schema.types(), fragments, repeats, was_quick: false.into() })
+        Ok(Program {
+            root: root.operator,
+            types: root.schema.types(),
+            fragments,
+            repeats,
+            was_quick: false.into(),
+        })
     }
 }
 
@@ -113,8 +129,12 @@ impl Compiler<'_> {
     /// Adds to a described type what a column definition does not tell.
     pub fn refine(&self, kind: &mut Type, expr: &Expr) {
         let origin = expr.as_column().and_then(|id| self.plan.columns.origin(id)).map(|(_, column)| column);
+        kind.unpadded = true;
         kind.coercibility = self.plan.columns.coercibility(expr);
-        kind.labels = origin.and_then(|column| column.labels()).filter(|_| matches!(kind.kind, Kind::Enum | Kind::Set)).map(Into::into);
+        kind.labels = origin
+            .and_then(|column| column.labels())
+            .filter(|_| matches!(kind.kind, Kind::Enum | Kind::Set))
+            .map(Into::into);
         // YEAR(d) is described as a YEAR, but its values go beyond that type's range.
         if kind.kind == Kind::Year && !kind.zerofill {
             kind.kind = Kind::Unsigned;
@@ -122,12 +142,25 @@ impl Compiler<'_> {
     }
 
     /// `wanted` says that only so many rows will be read.
-    pub fn compile<'p>(&'p mut self, plan: &'p Plan, wanted: Option<Amount>) -> BoxFuture<'p, Result<Compiled>> {
+    pub fn compile<'p>(
+        &'p mut self,
+        plan: &'p Plan,
+        wanted: Option<Amount>,
+    ) -> BoxFuture<'p, Result<Compiled>> {
         match plan {
-            Plan::View(view) => self.view(view).map(|scan| scan.map(|(operator, schema)| Compiled { operator, schema })).boxed(),
+            Plan::View(view) => self
+                .view(view)
+                .map(|scan| scan.map(|(operator, schema)| Compiled { operator, schema }))
+                .boxed(),
             Plan::Filter { input, conditions } => async move {
                 let Compiled { operator: input, schema } = self.compile(input, None).await?;
-                Ok(Compiled { operator: Arc::new(Rowwise { input, step: Step::Filter(self.predicate(conditions, &schema).await?) }), schema })
+                Ok(Compiled {
+                    operator: Arc::new(Rowwise {
+                        input,
+                        step: Step::Filter(self.predicate(conditions, &schema).await?),
+                    }),
+                    schema,
+                })
             }
             .boxed(),
             Plan::Project { input, columns } => async move {
@@ -136,8 +169,12 @@ impl Compiler<'_> {
             }
             .boxed(),
             Plan::Limit { input, offset, count } => async move {
-                let Compiled { operator: input, schema } = self.compile(input, Some(offset.plus(count))).await?;
-                Ok(Compiled { operator: Arc::new(Limit { input, offset: offset.clone(), count: count.clone() }), schema })
+                let Compiled { operator: input, schema } =
+                    self.compile(input, Some(offset.plus(count))).await?;
+                Ok(Compiled {
+                    operator: Arc::new(Limit { input, offset: offset.clone(), count: count.clone() }),
+                    schema,
+                })
             }
             .boxed(),
             Plan::Sort { input, keys, merges } => self.sort(input, keys, *merges, wanted).boxed(),
@@ -148,31 +185,50 @@ impl Compiler<'_> {
             Plan::Recursive(recursive) => self.recursive(recursive).boxed(),
             Plan::Share(share) => self.share(share).boxed(),
             Plan::Kept { slot, columns } => {
-                let schema = Schema::new(columns.iter().copied(), self.kept.get(slot).cloned().unwrap_or_default());
+                let schema =
+                    Schema::new(columns.iter().copied(), self.kept.get(slot).cloned().unwrap_or_default());
                 std::future::ready(Ok(Compiled { operator: Arc::new(Kept(*slot)), schema })).boxed()
             }
-            Plan::OneRow | Plan::Scan(_) | Plan::JsonTable { .. } => std::future::ready(Err(Error::internal("a table lies outside every fragment"))).boxed(),
+            Plan::OneRow | Plan::Scan(_) | Plan::JsonTable { .. } => {
+                std::future::ready(Err(Error::internal("a table lies outside every fragment"))).boxed()
+            }
         }
     }
 
     async fn view(&mut self, view: &View) -> Result<(Arc<Scan>, Schema)> {
-        let dialect = Dialect { mariadb: self.statement.syntax.is_mariadb(), lock: self.plan.lock.as_deref() };
+        let dialect =
+            Dialect { mariadb: self.statement.syntax.is_mariadb(), lock: self.plan.lock.as_deref() };
         let mut types = self.describe(&render::fragment(view, dialect, &HashMap::new())).await?;
         types.truncate(view.columns.len());
         let mut casts = HashMap::new();
         for (id, kind) in view.columns.iter().zip(&mut types) {
             self.refine(kind, &Expr::Column(*id));
-            casts.extend(exact_form(kind, self.plan.columns.hides_digits(&Expr::Column(*id))).map(|target| (*id, target)));
+            casts.extend(
+                exact_form(kind, self.plan.columns.hides_digits(&Expr::Column(*id)))
+                    .map(|target| (*id, target)),
+            );
         }
         self.fragments.push(view.placement.clone());
         let schema = Schema::new(view.columns.iter().copied(), types.iter().cloned());
-        Ok((Arc::new(Scan { sql: render::fragment(view, dialect, &casts), placement: view.placement.clone(), types }), schema))
+        Ok((
+            Arc::new(Scan {
+                sql: render::fragment(view, dialect, &casts),
+                placement: view.placement.clone(),
+                types,
+            }),
+            schema,
+        ))
     }
 
     async fn project(&mut self, input: Compiled, columns: &[(ColumnId, Expr)]) -> Result<Compiled> {
-        let evaluator = self.evaluator(&columns.iter().map(|(_, expr)| expr.clone()).collect::<Vec<_>>(), &input.schema).await?;
+        let evaluator = self
+            .evaluator(&columns.iter().map(|(_, expr)| expr.clone()).collect::<Vec<_>>(), &input.schema)
+            .await?;
         let schema = Schema::new(ids(columns), evaluator.types.iter().cloned());
-        Ok(Compiled { operator: Arc::new(Rowwise { input: input.operator, step: Step::Project(evaluator) }), schema })
+        Ok(Compiled {
+            operator: Arc::new(Rowwise { input: input.operator, step: Step::Project(evaluator) }),
+            schema,
+        })
     }
 
     /// Just these columns, in this order.
@@ -183,18 +239,33 @@ impl Compiler<'_> {
         self.project(input, &wanted.iter().map(|id| (*id, Expr::Column(*id))).collect::<Vec<_>>()).await
     }
 
-    async fn sort(&mut self, input: &Plan, keys: &[SortKey], merges: bool, wanted: Option<Amount>) -> Result<Compiled> {
+    async fn sort(
+        &mut self,
+        input: &Plan,
+        keys: &[SortKey],
+        merges: bool,
+        wanted: Option<Amount>,
+    ) -> Result<Compiled> {
         let (input, schema) = match input {
-            Plan::View(view) if merges => self.view(view).await.map(|(scan, schema)| (Input::SortedPartitions(scan), schema))?,
-            _ => self.compile(input, None).await.map(|input| (Input::Unsorted(input.operator), input.schema))?,
+            Plan::View(view) if merges => {
+                self.view(view).await.map(|(scan, schema)| (Input::SortedPartitions(scan), schema))?
+            }
+            _ => self
+                .compile(input, None)
+                .await
+                .map(|input| (Input::Unsorted(input.operator), input.schema))?,
         };
-        Ok(Compiled { operator: Arc::new(Sort { input, keys: self.sort_keys(keys, &schema).await?, wanted }), schema })
+        Ok(Compiled {
+            operator: Arc::new(Sort { input, keys: self.sort_keys(keys, &schema).await?, wanted }),
+            schema,
+        })
     }
 
     async fn aggregate(&mut self, aggregate: &plan::Aggregate) -> Result<Compiled> {
         let Compiled { operator: input, schema } = self.compile(&aggregate.input, None).await?;
         let key_columns = schema.positions(&aggregate.keys)?;
         let mut output = Schema(key_columns.iter().map(|at| schema.0[*at].clone()).collect());
+        output.0.iter_mut().for_each(|(_, kind)| kind.unpadded = false);
         let mut accumulators = Vec::new();
         for (id, call) in &aggregate.calls {
             let accumulator = self.accumulator(call, &schema).await?;
@@ -202,26 +273,47 @@ impl Compiler<'_> {
             accumulators.push(accumulator);
         }
         let keys = self.group_keys(&aggregate.keys, &schema).await?;
-        Ok(Compiled { operator: Arc::new(Aggregate { input, key_columns, keys, accumulators, partial: aggregate.partial }), schema: output })
+        Ok(Compiled {
+            operator: Arc::new(Aggregate {
+                input,
+                key_columns,
+                keys,
+                accumulators,
+                partial: aggregate.partial,
+            }),
+            schema: output,
+        })
     }
 
     async fn window(&mut self, plan: &plan::Window) -> Result<Compiled> {
         let partition = plan.partition.iter().map(|id| SortKey { column: *id, descending: false });
         let keys: Vec<SortKey> = partition.chain(plan.order.iter().copied()).collect();
-        let Compiled { operator: input, schema } =
-            if keys.is_empty() { self.compile(&plan.input, None).await? } else { self.sort(&plan.input, &keys, false, None).await? };
+        let Compiled { operator: input, schema } = if keys.is_empty() {
+            self.compile(&plan.input, None).await?
+        } else {
+            self.sort(&plan.input, &keys, false, None).await?
+        };
         let (mut calls, mut output) = (Vec::new(), schema.clone());
         for (id, call) in &plan.calls {
             let (function, kind) = self.window_function(&call.function, &schema).await?;
-            let [start, end] = [&call.frame.start, &call.frame.end].map(|edge| frame_edge(edge, plan.order.first(), &schema));
+            let [start, end] = [&call.frame.start, &call.frame.end]
+                .map(|edge| frame_edge(edge, plan.order.first(), &schema));
             calls.push(window::Call { function, start: start?, end: end? });
             output.0.push((*id, kind));
         }
-        let (partition, order) = (self.group_keys(&plan.partition, &schema).await?, self.sort_keys(&plan.order, &schema).await?);
-        Ok(Compiled { operator: Arc::new(window::Window { input, width: schema.0.len(), partition, order, calls }), schema: output })
+        let (partition, order) =
+            (self.group_keys(&plan.partition, &schema).await?, self.sort_keys(&plan.order, &schema).await?);
+        Ok(Compiled {
+            operator: Arc::new(window::Window { input, width: schema.0.len(), partition, order, calls }),
+            schema: output,
+        })
     }
 
-    async fn window_function(&mut self, function: &WindowFunction, schema: &Schema) -> Result<(window::Function, Type)> {
+    async fn window_function(
+        &mut self,
+        function: &WindowFunction,
+        schema: &Schema,
+    ) -> Result<(window::Function, Type)> {
         use window::Function;
         let (count, share) = (Type::of(Kind::Unsigned), Type::of(Kind::Double));
         Ok(match function {
@@ -238,9 +330,17 @@ impl Compiler<'_> {
             }
             WindowFunction::Shift { value, distance, default } => {
                 let operands = schema.positions(&[*value].into_iter().chain(*default).collect::<Vec<_>>())?;
-                let operands: Vec<(usize, &Type)> = operands.into_iter().map(|at| (at, &schema.0[at].1)).collect();
-                let kind = self.merged_type(&operands.iter().map(|(_, kind)| *kind).collect::<Vec<_>>()).await?;
-                (Function::Shift(*distance, self.converter(&operands, &vec![kind.clone(); operands.len()])?), kind)
+                let operands: Vec<(usize, &Type)> =
+                    operands.into_iter().map(|at| (at, &schema.0[at].1)).collect();
+                let kind =
+                    self.merged_type(&operands.iter().map(|(_, kind)| *kind).collect::<Vec<_>>()).await?;
+                (
+                    Function::Shift(
+                        *distance,
+                        self.converter(&operands, &vec![kind.clone(); operands.len()])?,
+                    ),
+                    kind,
+                )
             }
             WindowFunction::Aggregate(call) => {
                 let accumulator = self.accumulator(call, schema).await?;
@@ -259,7 +359,8 @@ impl Compiler<'_> {
 
     /// The input's columns `own`, in the given types.
     fn converted(&self, input: Compiled, own: &[ColumnId], types: &[Type]) -> Result<Arc<dyn Operator>> {
-        let columns: Vec<_> = input.schema.positions(own)?.into_iter().map(|at| (at, &input.schema.0[at].1)).collect();
+        let columns: Vec<_> =
+            input.schema.positions(own)?.into_iter().map(|at| (at, &input.schema.0[at].1)).collect();
         Ok(Arc::new(Rowwise { step: Step::Project(self.converter(&columns, types)?), input: input.operator }))
     }
 
@@ -269,21 +370,32 @@ impl Compiler<'_> {
             compiled.push((self.compile(input, None).await?, own));
         }
         for index in 0..columns.len() {
-            let mut each = compiled.iter().map(|(input, own)| input.schema.type_of(own[index])).collect::<Result<Vec<_>>>()?;
+            let mut each = compiled
+                .iter()
+                .map(|(input, own)| input.schema.type_of(own[index]))
+                .collect::<Result<Vec<_>>>()?;
             each.dedup();
             types.push(self.merged_type(&each).await?);
         }
-        let inputs = compiled.into_iter().map(|(input, own)| self.converted(input, own, &types)).collect::<Result<_>>()?;
-        Ok(Compiled { operator: Arc::new(Union(inputs)), schema: Schema::new(columns.iter().copied(), types) })
+        let inputs = compiled
+            .into_iter()
+            .map(|(input, own)| self.converted(input, own, &types))
+            .collect::<Result<_>>()?;
+        Ok(Compiled {
+            operator: Arc::new(Union(inputs)),
+            schema: Schema::new(columns.iter().copied(), types),
+        })
     }
 
     async fn recursive(&mut self, plan: &plan::Recursive) -> Result<Compiled> {
         self.repeats = true;
         let anchor = self.compile(&plan.anchor.0, None).await?;
-        let types = plan.anchor.1.iter().map(|id| anchor.schema.type_of(*id).cloned()).collect::<Result<Vec<_>>>()?;
+        let types =
+            plan.anchor.1.iter().map(|id| anchor.schema.type_of(*id).cloned()).collect::<Result<Vec<_>>>()?;
         self.kept.insert(plan.slot, types.clone());
         let step = self.compile(&plan.step.0, None).await?;
-        let (anchor, step) = (self.converted(anchor, &plan.anchor.1, &types)?, self.converted(step, &plan.step.1, &types)?);
+        let (anchor, step) =
+            (self.converted(anchor, &plan.anchor.1, &types)?, self.converted(step, &plan.step.1, &types)?);
         let schema = Schema::new(plan.columns.iter().copied(), types.iter().cloned());
         let keys = if plan.distinct { Some(self.group_keys(&plan.columns, &schema).await?) } else { None };
         Ok(Compiled { operator: Arc::new(Recursive { anchor, step, slot: plan.slot, types, keys }), schema })
@@ -295,10 +407,28 @@ impl Compiler<'_> {
         let key_columns = schema.positions(&plan.keys)?;
         let numbered = |types: Vec<Type>| [types, vec![Type::of(Kind::Int)]].concat();
         self.kept.insert(plan.rows, numbered(schema.types()));
-        self.kept.insert(plan.distinct_keys, numbered(key_columns.iter().map(|at| schema.0[*at].1.clone()).collect()));
-        let keys = self.keys(plan.keys.iter().map(|id| KeyPart::new(Expr::Column(*id), KeyForm::Identity)).collect(), &schema).await?;
+        self.kept.insert(
+            plan.distinct_keys,
+            numbered(key_columns.iter().map(|at| schema.0[*at].1.clone()).collect()),
+        );
+        let keys = self
+            .keys(
+                plan.keys.iter().map(|id| KeyPart::new(Expr::Column(*id), KeyForm::Identity)).collect(),
+                &schema,
+            )
+            .await?;
         let Compiled { operator: body, schema } = self.compile(&plan.body, None).await?;
-        Ok(Compiled { operator: Arc::new(Share { input, key_columns, keys, rows: plan.rows, distinct_keys: plan.distinct_keys, body }), schema })
+        Ok(Compiled {
+            operator: Arc::new(Share {
+                input,
+                key_columns,
+                keys,
+                rows: plan.rows,
+                distinct_keys: plan.distinct_keys,
+                body,
+            }),
+            schema,
+        })
     }
 }
 
@@ -308,8 +438,15 @@ fn frame_edge(edge: &FrameEdge, order: Option<&SortKey>, schema: &Schema) -> Res
         (FrameEdge::Rows(distance), _) => window::Edge::Rows(*distance),
         (FrameEdge::Value(bound), Some(order)) => {
             let domain = domain(schema.type_of(order.column)?, schema.type_of(*bound)?);
-            let form = domain.ok_or_else(|| Error::unsupported("a RANGE frame over this type across partitions"))?.plain_form();
-            window::Edge::Value { key: schema.position(order.column)?, bound: schema.position(*bound)?, form, descending: order.descending }
+            let form = domain
+                .ok_or_else(|| Error::unsupported("a RANGE frame over this type across partitions"))?
+                .plain_form();
+            window::Edge::Value {
+                key: schema.position(order.column)?,
+                bound: schema.position(*bound)?,
+                form,
+                descending: order.descending,
+            }
         }
         _ => window::Edge::Peers,
     })

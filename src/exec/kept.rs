@@ -19,7 +19,12 @@ pub(super) struct Kept(pub Slot);
 #[async_trait]
 impl Operator for Kept {
     async fn open(self: Arc<Self>, context: Arc<Context>) -> Result<Vec<Lane>> {
-        let spool = context.kept.lock().get(&self.0).cloned().ok_or_else(|| Error::internal("kept rows are missing"))?;
+        let spool = context
+            .kept
+            .lock()
+            .get(&self.0)
+            .cloned()
+            .ok_or_else(|| Error::internal("kept rows are missing"))?;
         Ok(vec![spool.read(&context)])
     }
 }
@@ -43,13 +48,18 @@ impl Operator for Share {
         while let Some(batch) = input.try_next().await? {
             let (keys, mut firsts) = (self.keys.encode(&context, &batch).await?, Vec::new());
             let number = |row: usize| {
-                Value::Int(*numbers.entry(keys.bytes(row).unwrap_or_default().to_vec()).or_insert_with(|| {
-                    firsts.push(row as u32);
-                    (distinct.rows + firsts.len()) as i128
-                }))
+                Value::Int(*numbers.entry(keys.bytes(row).unwrap_or_default().to_vec()).or_insert_with(
+                    || {
+                        firsts.push(row as u32);
+                        (distinct.rows + firsts.len()) as i128
+                    },
+                ))
             };
             let numbered = Batch::new(vec![(0..batch.rows).map(number).collect::<Column>()], batch.rows);
-            let key_values = Batch { columns: self.key_columns.iter().map(|at| batch.columns[*at].clone()).collect(), rows: batch.rows };
+            let key_values = Batch {
+                columns: self.key_columns.iter().map(|at| batch.columns[*at].clone()).collect(),
+                rows: batch.rows,
+            };
             distinct.push(key_values.beside(numbered.clone()).take(&firsts))?;
             // A key that is forgotten just gets a second number, and its subquery is computed twice.
             if !reservation.grow(firsts.len() * (96 + keys.memory() / batch.rows)) {

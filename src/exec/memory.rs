@@ -58,7 +58,10 @@ impl Reservation {
         if self.grow(bytes) {
             return Ok(());
         }
-        Err(Error::new(Code::OUT_OF_MEMORY, format_args!("Out of memory for {purpose}; handle fewer rows at a time, or raise memory_limit")))
+        Err(Error::new(
+            Code::OUT_OF_MEMORY,
+            format_args!("Out of memory for {purpose}; handle fewer rows at a time, or raise memory_limit"),
+        ))
     }
 }
 

@@ -88,7 +88,12 @@ pub struct Context {
 }
 
 impl Executor {
-    pub fn new(meta: Arc<Meta>, config: &config::Executor, spilled: metrics::Counter, workers: Handle) -> Executor {
+    pub fn new(
+        meta: Arc<Meta>,
+        config: &config::Executor,
+        spilled: metrics::Counter,
+        workers: Handle,
+    ) -> Executor {
         let parallelism = workers.metrics().num_workers();
         Executor { meta, memory: Arc::new(Memory::new(config, spilled)), workers, parallelism }
     }
@@ -124,9 +129,21 @@ impl Program {
 }
 
 impl Context {
-    pub fn new(executor: &Arc<Executor>, statement: &Statement, outfit: Outfit, links: ReadLinks) -> Arc<Context> {
+    pub fn new(
+        executor: &Arc<Executor>,
+        statement: &Statement,
+        outfit: Outfit,
+        links: ReadLinks,
+    ) -> Arc<Context> {
         let (rows_handled, kept) = Default::default();
-        Arc::new(Context { executor: executor.clone(), statement: statement.into(), outfit, links, rows_handled, kept })
+        Arc::new(Context {
+            executor: executor.clone(),
+            statement: statement.into(),
+            outfit,
+            links,
+            rows_handled,
+            kept,
+        })
     }
 
     fn is_heavy(&self) -> bool {

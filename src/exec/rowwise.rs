@@ -54,7 +54,8 @@ pub(super) struct Limit {
 impl Operator for Limit {
     async fn open(self: Arc<Self>, context: Arc<Context>) -> Result<Vec<Lane>> {
         let statement = context.statement.get();
-        let (mut skip, mut wanted) = (self.offset.value(&statement) as usize, self.count.value(&statement) as usize);
+        let (mut skip, mut wanted) =
+            (self.offset.value(&statement) as usize, self.count.value(&statement) as usize);
         let mut input = opened(self.input.clone(), context.clone());
         let rows = try_stream! {
             while wanted > 0 {

@@ -36,21 +36,36 @@ pub(super) struct Target<'a> {
 }
 
 pub(super) fn targets<'a>(placement: &'a Placement, statement: &Statement) -> Vec<Target<'a>> {
-    let Placement::Partitioned(spread) = placement else { return vec![Target { shard: HOME, partition: 0, qualifier: "" }] };
-    let target = |partition: usize| Target { shard: spread.group.partitions[partition].shard, partition, qualifier: spread.group.qualifier(partition) };
+    let Placement::Partitioned(spread) = placement else {
+        return vec![Target { shard: HOME, partition: 0, qualifier: "" }];
+    };
+    let target = |partition: usize| Target {
+        shard: spread.group.partitions[partition].shard,
+        partition,
+        qualifier: spread.group.qualifier(partition),
+    };
     spread.pruning.partitions(&spread.group, statement).into_iter().map(target).collect()
 }
 
 /// Reads rows until a batch is full or the result ends. Returns the batch and whether the result has ended.
-pub(super) async fn read_batch(link: &mut Link, types: &[Type], most_rows: usize, most_bytes: usize) -> Result<(Batch, bool)> {
+pub(super) async fn read_batch(
+    link: &mut Link,
+    types: &[Type],
+    most_rows: usize,
+    most_bytes: usize,
+) -> Result<(Batch, bool)> {
     let (mut columns, mut rows, mut bytes) = (vec![Column::default(); types.len()], 0, 0);
     while rows < most_rows && bytes < most_bytes {
         match link.next().await? {
             Event::Row => {
                 let mut fields = Fields(link.payload());
                 for (column, kind) in columns.iter_mut().zip(types) {
-                    let value = fields.cell().and_then(|cell| cell.map_or(Some(Value::Null), |text| kind.parse(text)));
-                    column.push(value.ok_or_else(|| Error::internal(format_args!("a shard sent a value that is no {:?}", kind.kind)))?);
+                    let value = fields
+                        .cell()
+                        .and_then(|cell| cell.map_or(Some(Value::Null), |text| kind.parse(text)));
+                    column.push(value.ok_or_else(|| {
+                        Error::internal(format_args!("a shard sent a value that is no {:?}", kind.kind))
+                    })?);
                 }
                 (rows, bytes) = (rows + 1, bytes + link.payload().len());
             }
@@ -117,7 +132,11 @@ impl Scan {
             lanes.push(without_markers(lane));
             Ok::<_, Error>(lanes)
         };
-        Ok(futures::future::try_join_all(self.lanes(context).into_iter().map(split)).await?.into_iter().flatten().collect())
+        Ok(futures::future::try_join_all(self.lanes(context).into_iter().map(split))
+            .await?
+            .into_iter()
+            .flatten()
+            .collect())
     }
 }
 

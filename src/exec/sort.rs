@@ -40,7 +40,9 @@ fn key(batch: &Batch, row: u32) -> &[u8] {
 impl Operator for Sort {
     async fn open(self: Arc<Self>, context: Arc<Context>) -> Result<Vec<Lane>> {
         let runs = match &self.input {
-            Input::SortedPartitions(scan) => scan.open_apart(&context).await?.into_iter().map(|lane| self.keyed(lane, &context)).collect(),
+            Input::SortedPartitions(scan) => {
+                scan.open_apart(&context).await?.into_iter().map(|lane| self.keyed(lane, &context)).collect()
+            }
             Input::Unsorted(input) => self.runs(input.clone().open(context.clone()).await?, &context).await?,
         };
         let without_key = |mut batch: Batch| {
@@ -65,19 +67,26 @@ impl Sort {
     }
 
     async fn runs(self: &Arc<Self>, lanes: Vec<Lane>, context: &Arc<Context>) -> Result<Vec<Lane>> {
-        let wanted = self.wanted.as_ref().map_or(usize::MAX, |amount| amount.value(&context.statement.get()) as usize);
+        let wanted =
+            self.wanted.as_ref().map_or(usize::MAX, |amount| amount.value(&context.statement.get()) as usize);
         let (held, spilled) = (Arc::new(Mutex::new(Vec::new())), Arc::new(Mutex::new(Vec::new())));
         let sorter = |lane: Lane| {
-            let (mut lane, context, held, spilled) = (self.keyed(lane, context), context.clone(), held.clone(), spilled.clone());
+            let (mut lane, context, held, spilled) =
+                (self.keyed(lane, context), context.clone(), held.clone(), spilled.clone());
             let work = async move {
                 let mut buffer = Buffer::new(&context);
                 while let Some(batch) = lane.try_next().await? {
                     let fits = buffer.push(batch);
                     if buffer.rows / 2 > wanted.max(BATCH_ROWS) {
-                        let best: Vec<Batch> = std::mem::replace(&mut buffer, Buffer::new(&context)).sorted(wanted).try_collect().await?;
+                        let best: Vec<Batch> = std::mem::replace(&mut buffer, Buffer::new(&context))
+                            .sorted(wanted)
+                            .try_collect()
+                            .await?;
                         best.into_iter().for_each(|batch| _ = buffer.push(batch));
                     } else if !fits {
-                        let run = Spool::on_disk(&context).fill(std::mem::replace(&mut buffer, Buffer::new(&context)).sorted(wanted)).await?;
+                        let run = Spool::on_disk(&context)
+                            .fill(std::mem::replace(&mut buffer, Buffer::new(&context)).sorted(wanted))
+                            .await?;
                         spilled.lock().push(run.read(&context));
                     }
                 }
@@ -118,19 +127,26 @@ impl Buffer {
 
     fn sorted(self, wanted: usize) -> Lane {
         // Most comparisons are settled by the key's first bytes, without a jump through memory.
-        let prefix = |key: &[u8]| u64::from_be_bytes(std::array::from_fn(|at| key.get(at).copied().unwrap_or(0)));
+        let prefix =
+            |key: &[u8]| u64::from_be_bytes(std::array::from_fn(|at| key.get(at).copied().unwrap_or(0)));
         let mut order = Vec::with_capacity(self.rows);
         for (index, batch) in (0u32..).zip(&self.batches) {
             order.extend((0..batch.rows as u32).map(|row| (prefix(key(batch, row)), index, row)));
         }
-        let whole = |(_, batch, row): &(u64, u32, u32)| (key(&self.batches[*batch as usize], *row), *batch, *row);
-        order.sort_unstable_by(|left, right| left.0.cmp(&right.0).then_with(|| whole(left).cmp(&whole(right))));
+        let whole =
+            |(_, batch, row): &(u64, u32, u32)| (key(&self.batches[*batch as usize], *row), *batch, *row);
+        order.sort_unstable_by(|left, right| {
+            left.0.cmp(&right.0).then_with(|| whole(left).cmp(&whole(right)))
+        });
         order.truncate(wanted);
         let mut order = order.into_iter();
         futures::stream::iter(std::iter::from_fn(move || {
             let Buffer { batches, reservation: _held, .. } = &self;
             let (mut picks, mut bytes) = (Vec::new(), 0);
-            while picks.len() < BATCH_ROWS && bytes < BATCH_BYTES && let Some((_, batch, row)) = order.next() {
+            while picks.len() < BATCH_ROWS
+                && bytes < BATCH_BYTES
+                && let Some((_, batch, row)) = order.next()
+            {
                 bytes += batches[batch as usize].row_bytes(row as usize);
                 picks.push((batch, row));
             }

@@ -35,7 +35,16 @@ pub(super) struct Spool {
 impl Spool {
     pub fn new(context: &Context) -> Spool {
         let (chunks, unwritten, file, file_length, width, spills, rows) = Default::default();
-        Spool { chunks, unwritten, file, file_length, width, spills, reservation: context.reservation(), rows }
+        Spool {
+            chunks,
+            unwritten,
+            file,
+            file_length,
+            width,
+            spills,
+            reservation: context.reservation(),
+            rows,
+        }
     }
 
     /// For an operator that is out of memory already.
@@ -61,7 +70,10 @@ impl Spool {
             return Ok(());
         }
         self.unwritten.push(batch);
-        let (rows, bytes) = self.unwritten.iter().fold((0, 0), |(rows, bytes), batch| (rows + batch.rows, bytes + batch.memory()));
+        let (rows, bytes) = self
+            .unwritten
+            .iter()
+            .fold((0, 0), |(rows, bytes), batch| (rows + batch.rows, bytes + batch.memory()));
         if rows >= BATCH_ROWS || bytes >= CHUNK_BYTES { self.write() } else { Ok(()) }
     }
 
@@ -78,7 +90,8 @@ impl Spool {
         let rows = Batch::encode(&std::mem::take(&mut self.unwritten), &mut encoded);
         let file = match self.file.take() {
             Some(file) => file,
-            None => tempfile::tempfile_in(&self.reservation.memory.spill_directory).map_err(|error| self.failure(error))?,
+            None => tempfile::tempfile_in(&self.reservation.memory.spill_directory)
+                .map_err(|error| self.failure(error))?,
         };
         file.write_all_at(&encoded, self.file_length).map_err(|error| self.failure(error))?;
         self.chunks.push(Chunk::Written { offset: self.file_length, length: encoded.len(), rows });
@@ -89,7 +102,10 @@ impl Spool {
 
     fn failure(&self, cause: std::io::Error) -> Error {
         let directory = self.reservation.memory.spill_directory.display();
-        Error::new(Code::DISK_FULL, format_args!("Could not spill to {directory}: {cause}; free space there, or set spill_directory"))
+        Error::new(
+            Code::DISK_FULL,
+            format_args!("Could not spill to {directory}: {cause}; free space there, or set spill_directory"),
+        )
     }
 
     pub fn chunk_rows(&self) -> impl Iterator<Item = usize> {
@@ -108,8 +124,11 @@ impl Spool {
             (Chunk::Held(batch), _) => Ok(batch.clone()),
             (Chunk::Written { offset, length, rows }, file) => {
                 let mut encoded = vec![0; *length];
-                file.iter().try_for_each(|file| file.read_exact_at(&mut encoded, *offset)).map_err(|error| self.failure(error))?;
-                Batch::decode(&encoded, self.width, *rows).ok_or_else(|| Error::internal("a spill file is damaged"))
+                file.iter()
+                    .try_for_each(|file| file.read_exact_at(&mut encoded, *offset))
+                    .map_err(|error| self.failure(error))?;
+                Batch::decode(&encoded, self.width, *rows)
+                    .ok_or_else(|| Error::internal("a spill file is damaged"))
             }
         }
     }
@@ -143,7 +162,8 @@ impl Partitioner {
         let mut picks = vec![Vec::new(); FAN_OUT];
         for row in rows {
             // A NULL key matches nothing, so such rows may go anywhere.
-            let hash = keys.bytes(row as usize).map_or(row.into(), |key| xxh3_64_with_seed(key, self.level + 1));
+            let hash =
+                keys.bytes(row as usize).map_or(row.into(), |key| xxh3_64_with_seed(key, self.level + 1));
             picks[hash as usize % FAN_OUT].push(row);
         }
         self.parts.iter_mut().zip(picks).try_for_each(|(part, rows)| part.push(batch.take(&rows)))

@@ -20,7 +20,11 @@ pub(super) struct Union(pub Vec<Arc<dyn Operator>>);
 #[async_trait]
 impl Operator for Union {
     async fn open(self: Arc<Self>, context: Arc<Context>) -> Result<Vec<Lane>> {
-        Ok(vec![futures::stream::iter(self.0.clone()).flat_map(move |input| opened(input, context.clone())).boxed()])
+        Ok(vec![
+            futures::stream::iter(self.0.clone())
+                .flat_map(move |input| opened(input, context.clone()))
+                .boxed(),
+        ])
     }
 }
 
@@ -36,11 +40,19 @@ pub(super) struct Recursive {
 impl Recursive {
     /// The first round fixes the columns' lengths, and MySQL refuses a later value that is longer.
     fn check_lengths(&self, batch: &Batch) -> Result<()> {
-        for (column, kind) in batch.columns.iter().zip(&self.types).filter(|(_, kind)| kind.kind == Kind::Text) {
+        for (column, kind) in
+            batch.columns.iter().zip(&self.types).filter(|(_, kind)| kind.kind == Kind::Text)
+        {
             let most = (kind.length / kind.collation.bytes_per_character()) as usize;
-            let too_long = |text: &[u8]| text.len() > most && String::from_utf8_lossy(text).trim_end_matches(' ').chars().count() > most;
+            let too_long = |text: &[u8]| {
+                text.len() > most
+                    && String::from_utf8_lossy(text).trim_end_matches(' ').chars().count() > most
+            };
             if (0..batch.rows).filter_map(|row| column.bytes(row)).any(too_long) {
-                return Err(Error::new(Code(1406, *b"22001"), "Data too long for a column of a recursive query"));
+                return Err(Error::new(
+                    Code(1406, *b"22001"),
+                    "Data too long for a column of a recursive query",
+                ));
             }
         }
         Ok(())
@@ -49,7 +61,10 @@ impl Recursive {
 
 fn too_many_rounds(rounds: u64) -> Error {
     let advice = "Try increasing @@cte_max_recursion_depth to a larger value.";
-    Error::new(Code::RECURSION_LIMIT, format_args!("Recursive query aborted after {rounds} iterations. {advice}"))
+    Error::new(
+        Code::RECURSION_LIMIT,
+        format_args!("Recursive query aborted after {rounds} iterations. {advice}"),
+    )
 }
 
 #[async_trait]

@@ -57,12 +57,19 @@ impl Operator for Window {
         let (mut input, mut spool) = (opened(self.input.clone(), context.clone()), Spool::new(&context));
         // After the input's columns come the two keys, then each call's operands.
         while let Some(batch) = input.try_next().await? {
-            let keys = vec![self.partition.encode(&context, &batch).await?, self.order.encode(&context, &batch).await?];
+            let keys = vec![
+                self.partition.encode(&context, &batch).await?,
+                self.order.encode(&context, &batch).await?,
+            ];
             let mut wide = batch.clone().beside(Batch::new(keys, batch.rows));
             for call in &self.calls {
                 match &call.function {
-                    Function::Shift(_, operands) | Function::Nth(_, operands) => wide = wide.beside(operands.evaluate(&context, &batch).await?),
-                    Function::Aggregate(accumulator) => wide = wide.beside(accumulator.prepare(&context, &batch).await?),
+                    Function::Shift(_, operands) | Function::Nth(_, operands) => {
+                        wide = wide.beside(operands.evaluate(&context, &batch).await?)
+                    }
+                    Function::Aggregate(accumulator) => {
+                        wide = wide.beside(accumulator.prepare(&context, &batch).await?)
+                    }
                     _ => {}
                 }
             }
@@ -109,7 +116,12 @@ impl Cursor {
     }
 
     /// The first row of `rows` whose value fails `test`.
-    fn skip_while(&mut self, rows: Range<usize>, column: usize, test: impl Fn(&Value) -> bool) -> Result<usize> {
+    fn skip_while(
+        &mut self,
+        rows: Range<usize>,
+        column: usize,
+        test: impl Fn(&Value) -> bool,
+    ) -> Result<usize> {
         for row in rows.clone() {
             if !test(&self.value(row, column)?) {
                 return Ok(row);
@@ -153,7 +165,8 @@ impl Pass {
             *end += rows;
             Some(*end)
         });
-        let cursor = Cursor { spool: spool.clone(), ends: ends.collect(), loaded: 0..0, batch: Batch::default() };
+        let cursor =
+            Cursor { spool: spool.clone(), ends: ends.collect(), loaded: 0..0, batch: Batch::default() };
         let mut next_offset = window.width + 2;
         let call = |call: &Call| {
             let offset = next_offset;
@@ -163,9 +176,21 @@ impl Pass {
                 _ => 0,
             };
             let edges = [(cursor.clone(), 0), (cursor.clone(), 0)];
-            CallState { offset, edges, head: cursor.clone(), tail: cursor.clone(), included: 0..0, state: State::default() }
+            CallState {
+                offset,
+                edges,
+                head: cursor.clone(),
+                tail: cursor.clone(),
+                included: 0..0,
+                state: State::default(),
+            }
         };
-        Pass { calls: window.calls.iter().map(call).collect(), place: Place::default(), partition_end: cursor.clone(), peers_end: cursor }
+        Pass {
+            calls: window.calls.iter().map(call).collect(),
+            place: Place::default(),
+            partition_end: cursor.clone(),
+            peers_end: cursor,
+        }
     }
 
     fn results(&mut self, window: &Window, batch: &Batch) -> Result<Batch> {
@@ -173,13 +198,18 @@ impl Pass {
         let (partition_key, order_key) = (window.width, window.width + 1);
         for row in 0..batch.rows {
             if place.row == place.partition.end {
-                let (key, rest) = (batch.columns[partition_key].get(row), place.row..self.partition_end.spool.rows);
-                place.partition = place.row..self.partition_end.skip_while(rest, partition_key, |other| *other == key)?;
+                let (key, rest) =
+                    (batch.columns[partition_key].get(row), place.row..self.partition_end.spool.rows);
+                place.partition =
+                    place.row..self.partition_end.skip_while(rest, partition_key, |other| *other == key)?;
                 place.dense_rank = 0;
             }
             if place.row == place.peers.end {
                 let key = batch.columns[order_key].get(row);
-                place.peers = place.row..self.peers_end.skip_while(place.row..place.partition.end, order_key, |other| *other == key)?;
+                place.peers = place.row
+                    ..self
+                        .peers_end
+                        .skip_while(place.row..place.partition.end, order_key, |other| *other == key)?;
                 place.dense_rank += 1;
             }
             for ((call, state), result) in window.calls.iter().zip(&mut self.calls).zip(&mut results) {
@@ -192,19 +222,34 @@ impl Pass {
 }
 
 impl CallState {
-    fn value<'a>(&'a mut self, call: &Call, place: &Place, batch: &'a Batch, row: usize) -> Result<Value<'a>> {
+    fn value<'a>(
+        &'a mut self,
+        call: &Call,
+        place: &Place,
+        batch: &'a Batch,
+        row: usize,
+    ) -> Result<Value<'a>> {
         let (start, size) = (place.partition.start, place.partition.len());
         let count = |number: usize| Value::Int(number as i128);
         Ok(match &call.function {
             Function::RowNumber => count(place.row - start + 1),
             Function::Rank => count(place.peers.start - start + 1),
             Function::DenseRank => count(place.dense_rank),
-            Function::PercentRank => Value::Double((place.peers.start - start) as f64 / (size - 1).max(1) as f64),
+            Function::PercentRank => {
+                Value::Double((place.peers.start - start) as f64 / (size - 1).max(1) as f64)
+            }
             Function::CumeDist => Value::Double((place.peers.end - start) as f64 / size as f64),
             Function::Ntile(buckets) => {
                 // The first `larger` buckets hold one row more.
-                let (small, larger, index) = (size / *buckets as usize, size % *buckets as usize, place.row - start);
-                count(1 + if index < larger * (small + 1) { index / (small + 1) } else { (index - larger) / small })
+                let (small, larger, index) =
+                    (size / *buckets as usize, size % *buckets as usize, place.row - start);
+                count(
+                    1 + if index < larger * (small + 1) {
+                        index / (small + 1)
+                    } else {
+                        (index - larger) / small
+                    },
+                )
             }
             Function::Shift(distance, operands) => match usize::try_from(place.row as i128 + distance) {
                 Ok(other) if place.partition.contains(&other) => self.head.value(other, self.offset)?,
@@ -213,7 +258,8 @@ impl CallState {
             },
             Function::Nth(position, _) => {
                 let mut frame = self.frame(call, place, batch, row)?;
-                let wanted = if *position == 0 { frame.next_back() } else { frame.nth(*position as usize - 1) };
+                let wanted =
+                    if *position == 0 { frame.next_back() } else { frame.nth(*position as usize - 1) };
                 wanted.map_or(Ok(Value::Null), |other| self.head.value(other, self.offset))?
             }
             Function::Aggregate(accumulator) => {
@@ -226,20 +272,29 @@ impl CallState {
 
     fn frame(&mut self, call: &Call, place: &Place, batch: &Batch, row: usize) -> Result<Range<usize>> {
         let (partition, mut found) = (&place.partition, [0; 2]);
-        for (is_end, (edge, (cursor, last))) in [&call.start, &call.end].into_iter().zip(&mut self.edges).enumerate() {
+        for (is_end, (edge, (cursor, last))) in
+            [&call.start, &call.end].into_iter().zip(&mut self.edges).enumerate()
+        {
             let side = |range: &Range<usize>| if is_end == 1 { range.end } else { range.start };
             found[is_end] = match edge {
                 Edge::Unbounded => side(partition),
-                Edge::Rows(distance) => ((place.row + is_end) as i128 + distance).clamp(partition.start as i128, partition.end as i128) as usize,
+                Edge::Rows(distance) => ((place.row + is_end) as i128 + distance)
+                    .clamp(partition.start as i128, partition.end as i128)
+                    as usize,
                 Edge::Peers => side(&place.peers),
                 Edge::Value { key, .. } if batch.columns[*key].is_null(row) => side(&place.peers),
                 Edge::Value { key, bound, form, descending } => {
                     let bound = batch.columns[*bound].get(row);
                     let is_passed = |other: &Value| {
-                        let order = if other.is_null() { Ordering::Less } else { form.compare(other, &bound) };
+                        let order =
+                            if other.is_null() { Ordering::Less } else { form.compare(other, &bound) };
                         let order = if *descending { order.reverse() } else { order };
                         // A bound beyond the calendar is NULL, and excludes nothing.
-                        if bound.is_null() && !other.is_null() { is_end == 1 } else { order.is_lt() || order.is_eq() && is_end == 1 }
+                        if bound.is_null() && !other.is_null() {
+                            is_end == 1
+                        } else {
+                            order.is_lt() || order.is_eq() && is_end == 1
+                        }
                     };
                     *last = cursor.skip_while(partition.start.max(*last)..partition.end, *key, is_passed)?;
                     *last
@@ -250,8 +305,13 @@ impl CallState {
     }
 
     fn slide(&mut self, accumulator: &Accumulator, frame: Range<usize>) -> Result<()> {
-        let overlaps = self.included.start <= frame.start && frame.start <= self.included.end && self.included.end <= frame.end;
-        if !overlaps || frame.start > self.included.start && (frame.start == self.included.end || !accumulator.can_remove()) {
+        let overlaps = self.included.start <= frame.start
+            && frame.start <= self.included.end
+            && self.included.end <= frame.end;
+        if !overlaps
+            || frame.start > self.included.start
+                && (frame.start == self.included.end || !accumulator.can_remove())
+        {
             (self.state, self.included) = (State::default(), frame.start..frame.start);
         }
         for gone in self.included.start..frame.start {

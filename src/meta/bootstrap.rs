@@ -37,8 +37,11 @@ struct Identity {
 }
 
 async fn identity(shard: &Shard) -> Result<Option<Identity>> {
-    match shard.control().await?.query(&format!("SELECT cluster, name, is_home FROM {SYSTEM}.identity")).await {
-        Ok(rows) => Ok(rows.into_iter().next().map(|(cluster, name, is_home)| Identity { cluster, name, is_home })),
+    match shard.control().await?.query(&format!("SELECT cluster, name, is_home FROM {SYSTEM}.identity")).await
+    {
+        Ok(rows) => {
+            Ok(rows.into_iter().next().map(|(cluster, name, is_home)| Identity { cluster, name, is_home }))
+        }
         Err(error) if error.is(Code::NO_SUCH_TABLE) || error.is(Code::UNKNOWN_DATABASE) => Ok(None),
         Err(error) => Err(error),
     }
@@ -56,32 +59,50 @@ fn mismatch(shard: &Shard, found: Option<&Identity>, cluster: &str) -> Option<St
 }
 
 pub(super) async fn verify(shard: &Shard, cluster: &str) -> Result<()> {
-    mismatch(shard, identity(shard).await?.as_ref(), cluster).map_or(Ok(()), |problem| Err(Error::new(Code::SHARD_UNAVAILABLE, problem)))
+    mismatch(shard, identity(shard).await?.as_ref(), cluster)
+        .map_or(Ok(()), |problem| Err(Error::new(Code::SHARD_UNAVAILABLE, problem)))
 }
 
 /// The shards in the catalog's order, and the cluster's id. Shards other than the home shard may be down.
 pub(super) async fn open(config: &Config) -> Result<(Cluster, String), OpenError> {
-    let mut shards = config.shards.iter().map(|shard| Shard::new(shard, config.pool_size.get())).collect::<Result<Vec<_>>>()?;
+    let mut shards = config
+        .shards
+        .iter()
+        .map(|shard| Shard::new(shard, config.pool_size.get()))
+        .collect::<Result<Vec<_>>>()?;
     let identities = join_all(shards.iter().map(identity)).await;
-    let home = identities.iter().enumerate().find_map(|(index, found)| Some((index, found.as_ref().ok()?.as_ref().filter(|found| found.is_home)?)));
+    let home = identities.iter().enumerate().find_map(|(index, found)| {
+        Some((index, found.as_ref().ok()?.as_ref().filter(|found| found.is_home)?))
+    });
     let Some((home, Identity { cluster: cluster_id, .. })) = home else {
         let identities = identities.into_iter().collect::<Result<Vec<_>>>()?;
         let cluster_id = create(&shards, &identities).await?;
         return Ok((Cluster(shards), cluster_id));
     };
     for (shard, found) in shards.iter().zip(&identities) {
-        if let Some(problem) = found.as_ref().ok().and_then(Option::as_ref).and_then(|found| mismatch(shard, Some(found), cluster_id)) {
+        if let Some(problem) = found
+            .as_ref()
+            .ok()
+            .and_then(Option::as_ref)
+            .and_then(|found| mismatch(shard, Some(found), cluster_id))
+        {
             return Err(OpenError::Mismatch(problem));
         }
     }
-    let (format, names): (u32, String) = only(shards[home].control().await?.query(&format!("SELECT format, shards FROM {SYSTEM}.cluster")).await?)?;
+    let (format, names): (u32, String) = only(
+        shards[home].control().await?.query(&format!("SELECT format, shards FROM {SYSTEM}.cluster")).await?,
+    )?;
     if format != FORMAT_VERSION {
-        return Err(OpenError::Mismatch(format!("the catalog has format {format}, and this release reads {FORMAT_VERSION}; run a newer release")));
+        return Err(OpenError::Mismatch(format!(
+            "the catalog has format {format}, and this release reads {FORMAT_VERSION}; run a newer release"
+        )));
     }
     let names: Vec<&str> = names.split(',').collect();
     if names.len() != shards.len() || !shards.iter().all(|shard| names.contains(&shard.name())) {
         let names = names.join(", ");
-        return Err(OpenError::Mismatch(format!("this cluster's shards are {names}; list exactly those, as adding and removing shards is not supported yet")));
+        return Err(OpenError::Mismatch(format!(
+            "this cluster's shards are {names}; list exactly those, as adding and removing shards is not supported yet"
+        )));
     }
     let mut blank = shards.iter().zip(&identities).filter(|(_, found)| matches!(found, Ok(None)));
     if let Some(problem) = blank.next().and_then(|(shard, _)| mismatch(shard, None, cluster_id)) {
@@ -96,18 +117,27 @@ async fn create(shards: &[Shard], identities: &[Option<Identity>]) -> Result<Str
     let started = shards[0].control().await?.run(&format!("SELECT 1 FROM {SYSTEM}.cluster")).await.is_ok();
     if let Some(index) = identities.iter().position(Option::is_some).filter(|_| !started) {
         let name = shards[index].name();
-        return Err(OpenError::Mismatch(format!("shard '{name}' belongs to a cluster whose home shard is not listed; add it to [[shards]]")));
+        return Err(OpenError::Mismatch(format!(
+            "shard '{name}' belongs to a cluster whose home shard is not listed; add it to [[shards]]"
+        )));
     }
     let cluster_id = format!("{:016x}", rand::random::<u64>());
     let names: Vec<&str> = shards.iter().map(Shard::name).collect();
     for (index, shard) in shards.iter().enumerate() {
         let mut control = shard.control().await?;
-        control.run(&format!("CREATE DATABASE IF NOT EXISTS {SYSTEM} CHARACTER SET utf8mb4 COLLATE utf8mb4_bin")).await?;
+        control
+            .run(&format!("CREATE DATABASE IF NOT EXISTS {SYSTEM} CHARACTER SET utf8mb4 COLLATE utf8mb4_bin"))
+            .await?;
         for table in ON_EVERY_SHARD.iter().chain(ON_HOME.iter().filter(|_| index == 0)) {
             control.run(&format!("CREATE TABLE IF NOT EXISTS {SYSTEM}.{table} ENGINE=InnoDB")).await?;
         }
         if index == 0 {
-            control.execute(&format!("REPLACE INTO {SYSTEM}.cluster VALUES (1, ?, ?, 1, 1)"), (FORMAT_VERSION, names.join(","))).await?;
+            control
+                .execute(
+                    &format!("REPLACE INTO {SYSTEM}.cluster VALUES (1, ?, ?, 1, 1)"),
+                    (FORMAT_VERSION, names.join(",")),
+                )
+                .await?;
         }
     }
     for (index, shard) in shards.iter().enumerate().rev() {

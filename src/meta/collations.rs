@@ -34,7 +34,10 @@ impl Collations {
 
     async fn load(&self, name: CollationName) -> Result<Arc<Collation>> {
         if !name.is_known() {
-            return Err(Error::unsupported(format_args!("comparing strings in the collation with id {}", name.id())));
+            return Err(Error::unsupported(format_args!(
+                "comparing strings in the collation with id {}",
+                name.id()
+            )));
         }
         let mut control = self.cluster[HOME].control().await?;
         let mut collation = Collation::new(name, weigh(&mut control, name, " ").await?);
@@ -55,7 +58,10 @@ impl Collations {
                 begin = (index + 1) * unit;
             }
             if weights.len() != CHUNK as usize {
-                return Err(Error::internal(format_args!("the weights of {} are not one for each character", name.name())));
+                return Err(Error::internal(format_args!(
+                    "the weights of {} are not one for each character",
+                    name.name()
+                )));
             }
             if start == 0 {
                 weights[SEPARATOR as usize] = &separator;
@@ -69,5 +75,9 @@ impl Collations {
 async fn weigh(control: &mut Control, name: CollationName, text: &str) -> Result<Vec<u8>> {
     let (charset, collation) = (name.charset(), name.name());
     let text = crate::sql::quote::portable(text.as_bytes());
-    only(control.query(&format!("SELECT WEIGHT_STRING(CONVERT({text} USING {charset}) COLLATE {collation})")).await?)
+    only(
+        control
+            .query(&format!("SELECT WEIGHT_STRING(CONVERT({text} USING {charset}) COLLATE {collation})"))
+            .await?,
+    )
 }

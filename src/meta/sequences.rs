@@ -57,12 +57,27 @@ impl Sequences {
         if next > lease.end {
             let mut control = self.cluster[HOME].control().await?;
             control.begin().await?;
-            let stored = parse(only(control.select(&format!("SELECT next FROM {SYSTEM}.sequences WHERE id = ? FOR UPDATE"), (table.id,)).await?)?)?;
+            let stored = parse(only(
+                control
+                    .select(
+                        &format!("SELECT next FROM {SYSTEM}.sequences WHERE id = ? FOR UPDATE"),
+                        (table.id,),
+                    )
+                    .await?,
+            )?)?;
             // If nobody has leased since, the new range continues the old one and ids stay dense.
             (ids, next) = number(wanted, if stored == lease.end { lease.next } else { stored }, stride);
-            let largest = table.auto_increment().and_then(|at| table.columns[at].integer_range()).map_or(0, |range| *range.end());
+            let largest = table
+                .auto_increment()
+                .and_then(|at| table.columns[at].integer_range())
+                .map_or(0, |range| *range.end());
             let end = next + SPARE.min(largest / 10_000);
-            control.execute(&format!("UPDATE {SYSTEM}.sequences SET next = ? WHERE id = ?"), (end.to_string(), table.id)).await?;
+            control
+                .execute(
+                    &format!("UPDATE {SYSTEM}.sequences SET next = ? WHERE id = ?"),
+                    (end.to_string(), table.id),
+                )
+                .await?;
             control.commit().await?;
             lease.end = end;
         }
@@ -89,7 +104,8 @@ impl Sequences {
         let leases: Vec<_> = self.leases.iter().map(|entry| (*entry.key(), entry.value().clone())).collect();
         for (table, lease) in leases {
             let Lease { next, end } = std::mem::take(&mut *lease.lock().await);
-            let sql = format!("UPDATE {SYSTEM}.sequences SET next = {next} WHERE id = {table} AND next = {end}");
+            let sql =
+                format!("UPDATE {SYSTEM}.sequences SET next = {next} WHERE id = {table} AND next = {end}");
             self.cluster[HOME].control().await?.run(&sql).await?;
         }
         Ok(())
@@ -106,7 +122,10 @@ mod tests {
 
     #[test]
     fn an_explicit_id_raises_the_counter_for_later_rows() {
-        assert_eq!(number(&[None, Some(100), None, Some(7)], 4, Stride { increment: 1, offset: 1 }), (vec![4, 100, 101, 7], 102));
+        assert_eq!(
+            number(&[None, Some(100), None, Some(7)], 4, Stride { increment: 1, offset: 1 }),
+            (vec![4, 100, 101, 7], 102)
+        );
         assert_eq!(number(&[None, None], 6, Stride { increment: 10, offset: 5 }), (vec![15, 25], 26));
     }
 }

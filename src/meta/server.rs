@@ -8,8 +8,13 @@ use crate::shard::Shard;
 
 /// Variables that decide answers. Every session starts with the home shard's values, on every shard.
 const SHARED_TEXTS: [&str; 4] = ["sql_mode", "time_zone", "lc_time_names", "transaction_isolation"];
-const SHARED_NUMBERS: [&str; 5] =
-    ["div_precision_increment", "group_concat_max_len", "cte_max_recursion_depth", "default_week_format", "max_execution_time"];
+const SHARED_NUMBERS: [&str; 5] = [
+    "div_precision_increment",
+    "group_concat_max_len",
+    "cte_max_recursion_depth",
+    "default_week_format",
+    "max_execution_time",
+];
 
 pub struct Server {
     pub version: String,
@@ -29,11 +34,19 @@ impl Server {
     }
 
     pub(super) async fn read(home: &Shard) -> Result<Server> {
-        let globals: HashMap<String, String> = home.control().await?.query("SHOW GLOBAL VARIABLES").await?.into_iter().collect();
+        let globals: HashMap<String, String> =
+            home.control().await?.query("SHOW GLOBAL VARIABLES").await?.into_iter().collect();
         let global = |name: &str| globals.get(name).cloned().unwrap_or_default();
-        let isolation_variable = if globals.contains_key("transaction_isolation") { "transaction_isolation" } else { "tx_isolation" };
-        let mut defaults = Settings::default().with(isolation_variable, Setting::Text(global(isolation_variable)));
-        for (names, setting) in [(&SHARED_TEXTS[..], Setting::Text as fn(String) -> Setting), (&SHARED_NUMBERS, Setting::Number)] {
+        let isolation_variable = if globals.contains_key("transaction_isolation") {
+            "transaction_isolation"
+        } else {
+            "tx_isolation"
+        };
+        let mut defaults =
+            Settings::default().with(isolation_variable, Setting::Text(global(isolation_variable)));
+        for (names, setting) in
+            [(&SHARED_TEXTS[..], Setting::Text as fn(String) -> Setting), (&SHARED_NUMBERS, Setting::Number)]
+        {
             for name in names.iter().filter(|name| globals.contains_key(**name)) {
                 defaults = defaults.with(name, setting(global(name)));
             }

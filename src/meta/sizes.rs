@@ -29,7 +29,8 @@ impl Sizes {
     pub async fn of(&self, tables: &[Arc<Table>], catalog: &Catalog) -> TableSizes {
         let mut sizes = TableSizes::new();
         for table in tables {
-            let fresh = self.known.get(&table.id).map(|entry| *entry).filter(|(_, asked)| asked.elapsed() < KEEP);
+            let fresh =
+                self.known.get(&table.id).map(|entry| *entry).filter(|(_, asked)| asked.elapsed() < KEEP);
             if let Some((rows, _)) = fresh {
                 sizes.insert(table.id, rows);
             } else if let Ok(rows) = self.ask(table, catalog).await {
@@ -47,14 +48,17 @@ impl Sizes {
 
     async fn ask(&self, table: &Table, catalog: &Catalog) -> Result<u64> {
         let places: Vec<_> = match catalog.group_of(table) {
-            Some(group) => group.partitions.iter().map(|partition| (partition.shard, &partition.schema)).collect(),
+            Some(group) => {
+                group.partitions.iter().map(|partition| (partition.shard, &partition.schema)).collect()
+            }
             None => vec![(HOME, &table.database)],
         };
         let sampled: Vec<_> = places.iter().step_by(places.len().div_ceil(SAMPLED_PARTITIONS)).collect();
         let mut rows = 0;
         for (shard, schema) in &sampled {
             // Unlike information_schema, EXPLAIN sees a bulk load at once.
-            let sql = format!("EXPLAIN FORMAT=TRADITIONAL SELECT 1 FROM {}", quote::qualified(schema, &table.name));
+            let sql =
+                format!("EXPLAIN FORMAT=TRADITIONAL SELECT 1 FROM {}", quote::qualified(schema, &table.name));
             let plan: Vec<mysql_async::Row> = self.cluster[*shard].control().await?.query(&sql).await?;
             rows += plan.first().and_then(|row| row.get_opt::<u64, _>("rows")?.ok()).unwrap_or(0);
         }

@@ -31,8 +31,18 @@ pub struct Change {
 }
 
 impl Store {
-    pub(super) async fn load(cluster: Arc<Cluster>, collations: Arc<Collations>, folds_case: bool) -> Result<Store> {
-        let store = Store { cluster, collations, folds_case, snapshot: RwLock::default(), version: AtomicU64::new(0) };
+    pub(super) async fn load(
+        cluster: Arc<Cluster>,
+        collations: Arc<Collations>,
+        folds_case: bool,
+    ) -> Result<Store> {
+        let store = Store {
+            cluster,
+            collations,
+            folds_case,
+            snapshot: RwLock::default(),
+            version: AtomicU64::new(0),
+        };
         store.refresh().await?;
         Ok(store)
     }
@@ -62,14 +72,17 @@ impl Store {
             return Ok(());
         }
         // One statement, so that the version and the objects agree.
-        let sql = format!("SELECT version, definition FROM {SYSTEM}.cluster LEFT JOIN {SYSTEM}.objects ON TRUE");
+        let sql =
+            format!("SELECT version, definition FROM {SYSTEM}.cluster LEFT JOIN {SYSTEM}.objects ON TRUE");
         let rows: Vec<(u64, Option<String>)> = control.query(&sql).await?;
         drop(control);
         let mut catalog = Catalog::new(self.folds_case);
         for (version, definition) in rows {
             catalog.version = version;
             match definition.map(|json| serde_json::from_str(&json)).transpose().map_err(Error::internal)? {
-                Some(Object::Group(group)) => catalog.put(Object::Group(self.prepare(Arc::unwrap_or_clone(group)).await?)),
+                Some(Object::Group(group)) => {
+                    catalog.put(Object::Group(self.prepare(Arc::unwrap_or_clone(group)).await?))
+                }
                 Some(object) => catalog.put(object),
                 None => {}
             }
@@ -82,7 +95,11 @@ impl Store {
     pub async fn prepare(&self, mut group: Group) -> Result<Arc<Group>> {
         let mut collations = Vec::new();
         for name in group.collation_names().map(CollationName::named).collect::<Vec<_>>() {
-            collations.push(self.collations.get(name.ok_or_else(|| Error::internal("a shard key has an unknown collation"))?).await?);
+            collations.push(
+                self.collations
+                    .get(name.ok_or_else(|| Error::internal("a shard key has an unknown collation"))?)
+                    .await?,
+            );
         }
         group.prepare(collations)?;
         Ok(Arc::new(group))
@@ -105,10 +122,14 @@ impl Store {
         }
         for object in &change.put {
             let definition = serde_json::to_string(object).map_err(Error::internal)?;
-            control.execute(&format!("REPLACE INTO {SYSTEM}.objects VALUES (?, ?)"), (object.id(), definition)).await?;
+            control
+                .execute(&format!("REPLACE INTO {SYSTEM}.objects VALUES (?, ?)"), (object.id(), definition))
+                .await?;
         }
         for (table, next) in &change.sequences {
-            control.execute(&format!("REPLACE INTO {SYSTEM}.sequences VALUES (?, ?)"), (table, next.to_string())).await?;
+            control
+                .execute(&format!("REPLACE INTO {SYSTEM}.sequences VALUES (?, ?)"), (table, next.to_string()))
+                .await?;
         }
         if let Some((job, steps)) = &change.job {
             control.execute(&format!("REPLACE INTO {SYSTEM}.jobs VALUES (?, ?)"), (job, steps)).await?;
@@ -128,14 +149,26 @@ impl Store {
     }
 
     pub async fn jobs(&self) -> Result<Vec<(u64, String)>> {
-        self.cluster[HOME].control().await?.query(&format!("SELECT id, steps FROM {SYSTEM}.jobs ORDER BY id")).await
+        self.cluster[HOME]
+            .control()
+            .await?
+            .query(&format!("SELECT id, steps FROM {SYSTEM}.jobs ORDER BY id"))
+            .await
     }
 
     pub async fn save_job(&self, id: u64, steps: &str) -> Result<()> {
-        self.cluster[HOME].control().await?.execute(&format!("REPLACE INTO {SYSTEM}.jobs VALUES (?, ?)"), (id, steps)).await
+        self.cluster[HOME]
+            .control()
+            .await?
+            .execute(&format!("REPLACE INTO {SYSTEM}.jobs VALUES (?, ?)"), (id, steps))
+            .await
     }
 
     pub async fn delete_job(&self, id: u64) -> Result<()> {
-        self.cluster[HOME].control().await?.execute(&format!("DELETE FROM {SYSTEM}.jobs WHERE id = ?"), (id,)).await
+        self.cluster[HOME]
+            .control()
+            .await?
+            .execute(&format!("DELETE FROM {SYSTEM}.jobs WHERE id = ?"), (id,))
+            .await
     }
 }

@@ -14,7 +14,8 @@ struct Facts {
     coercibility: Coercibility,
 }
 
-const UNKNOWN: Facts = Facts { origin: None, label: None, hides_digits: false, coercibility: Coercibility::Column };
+const UNKNOWN: Facts =
+    Facts { origin: None, label: None, hides_digits: false, coercibility: Coercibility::Column };
 
 #[derive(Clone, Debug, Default)]
 pub struct Columns(Vec<Facts>);
@@ -46,7 +47,11 @@ impl Columns {
     pub fn computed(&mut self, expr: &Expr) -> ColumnId {
         match expr {
             Expr::Column(id) => self.add(self.facts(*id).clone()),
-            _ => self.add(Facts { hides_digits: self.hides_digits(expr), coercibility: self.coercibility(expr), ..UNKNOWN }),
+            _ => self.add(Facts {
+                hides_digits: self.hides_digits(expr),
+                coercibility: self.coercibility(expr),
+                ..UNKNOWN
+            }),
         }
     }
 
@@ -66,7 +71,9 @@ impl Columns {
 
     /// See [`Column::compares_like`].
     pub fn compare_alike(&self, left: ColumnId, right: ColumnId) -> bool {
-        self.origin(left).zip(self.origin(right)).is_some_and(|((_, left), (_, right))| left.compares_like(right))
+        self.origin(left)
+            .zip(self.origin(right))
+            .is_some_and(|((_, left), (_, right))| left.compares_like(right))
     }
 
     /// Whether the value may carry digits of a division that its type does not show.
@@ -83,8 +90,15 @@ impl Columns {
         match expr {
             Expr::Column(id) => self.facts(*id).coercibility,
             Expr::Apply(op, _) if op.name() == "COLLATE" => Coercibility::Explicit,
-            Expr::Apply(op, _) if matches!(op.name(), "CAST" | "CONVERT" | "BINARY" | "@") => Coercibility::Column,
-            _ => expr.operands().iter().map(|each| self.coercibility(each)).min().unwrap_or(Coercibility::Literal),
+            Expr::Apply(op, _) if matches!(op.name(), "CAST" | "CONVERT" | "BINARY" | "@") => {
+                Coercibility::Column
+            }
+            _ => expr
+                .operands()
+                .iter()
+                .map(|each| self.coercibility(each))
+                .min()
+                .unwrap_or(Coercibility::Literal),
         }
     }
 }

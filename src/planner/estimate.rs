@@ -25,7 +25,9 @@ impl Estimator<'_> {
         let rows = match plan {
             Plan::OneRow => 1.0,
             Plan::Scan(scan) => self.table_rows(scan.table.id),
-            Plan::Filter { input, conditions } => self.rows(input) * conditions.iter().map(|each| self.share(each)).product::<f64>(),
+            Plan::Filter { input, conditions } => {
+                self.rows(input) * conditions.iter().map(|each| self.share(each)).product::<f64>()
+            }
             Plan::Join(join) => {
                 let (left, right) = (self.rows(&join.left), self.rows(&join.right));
                 match join.kind {
@@ -42,7 +44,9 @@ impl Estimator<'_> {
             Plan::Union { inputs, .. } => inputs.iter().map(|(input, _)| self.rows(input)).sum(),
             Plan::Share(share) => self.rows(&share.input),
             Plan::JsonTable { .. } | Plan::Recursive(_) | Plan::Kept { .. } => UNKNOWN_ROWS,
-            Plan::Project { .. } | Plan::Sort { .. } | Plan::Window(_) | Plan::View(_) => self.rows(plan.inputs()[0]),
+            Plan::Project { .. } | Plan::Sort { .. } | Plan::Window(_) | Plan::View(_) => {
+                self.rows(plan.inputs()[0])
+            }
         };
         rows.max(1.0)
     }
@@ -55,7 +59,9 @@ impl Estimator<'_> {
                 continue;
             };
             let sides = || [first, second].into_iter().filter_map(Expr::as_column);
-            let sizes = || sides().filter_map(|id| self.columns.origin(id)).map(|(table, _)| self.table_rows(table.id));
+            let sizes = || {
+                sides().filter_map(|id| self.columns.origin(id)).map(|(table, _)| self.table_rows(table.id))
+            };
             // A join to a unique key follows a foreign key. Otherwise assume that values repeat a lot.
             let by_key = sides().filter_map(|id| self.unique_among(id)).reduce(f64::max);
             distinct *= by_key.or_else(|| sizes().reduce(f64::min).map(f64::sqrt)).unwrap_or(left.min(right));
@@ -71,16 +77,25 @@ impl Estimator<'_> {
     /// The size of the column's table, if the column alone is a unique key of it.
     fn unique_among(&self, id: ColumnId) -> Option<f64> {
         let (table, column) = self.columns.origin(id)?;
-        table.unique_keys.iter().any(|key| key.columns().eq([&column.name])).then(|| self.table_rows(table.id))
+        table
+            .unique_keys
+            .iter()
+            .any(|key| key.columns().eq([&column.name]))
+            .then(|| self.table_rows(table.id))
     }
 
     fn share(&self, condition: &Expr) -> f64 {
         match condition {
             Expr::Apply(Op::Compare(Comparison::Eq) | Op::In, operands) => {
-                let one = operands[0].as_column().and_then(|id| self.unique_among(id)).map_or(EQUALITY_SHARE, f64::recip);
+                let one = operands[0]
+                    .as_column()
+                    .and_then(|id| self.unique_among(id))
+                    .map_or(EQUALITY_SHARE, f64::recip);
                 (one * (operands.len() - 1) as f64).min(1.0)
             }
-            Expr::Apply(Op::Or, branches) => branches.iter().map(|each| self.share(each)).sum::<f64>().min(1.0),
+            Expr::Apply(Op::Or, branches) => {
+                branches.iter().map(|each| self.share(each)).sum::<f64>().min(1.0)
+            }
             Expr::Apply(Op::And, terms) => terms.iter().map(|each| self.share(each)).product(),
             Expr::Apply(Op::Not, operands) => (1.0 - self.share(&operands[0])).max(EQUALITY_SHARE),
             Expr::Apply(Op::Between, _) => OTHER_SHARE * OTHER_SHARE,

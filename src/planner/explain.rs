@@ -18,16 +18,26 @@ fn quoted(text: &str) -> String {
 /// `[0-3,6]`
 fn ranges(partitions: &[usize]) -> String {
     let runs = partitions.chunk_by(|before, after| before + 1 == *after);
-    let run = |run: &[usize]| if let [first, .., last] = run { format!("{first}-{last}") } else { run[0].to_string() };
+    let run = |run: &[usize]| {
+        if let [first, .., last] = run { format!("{first}-{last}") } else { run[0].to_string() }
+    };
     format!("[{}]", runs.map(run).collect::<Vec<_>>().join(","))
 }
 
-fn logical_view<'a>(tables: impl Iterator<Item = (&'a Table, Vec<usize>)>, count: usize, sql: &str) -> String {
+fn logical_view<'a>(
+    tables: impl Iterator<Item = (&'a Table, Vec<usize>)>,
+    count: usize,
+    sql: &str,
+) -> String {
     let name = |(table, partitions): (&Table, Vec<usize>)| match table.layout {
         Layout::Sharded { .. } => format!("{}_{}", table.name, ranges(&partitions)),
         _ => table.name.clone(),
     };
-    format!("LogicalView(tables={}, shardCount={count}, sql={})", quoted(&tables.map(name).collect::<Vec<_>>().join(",")), quoted(sql))
+    format!(
+        "LogicalView(tables={}, shardCount={count}, sql={})",
+        quoted(&tables.map(name).collect::<Vec<_>>().join(",")),
+        quoted(sql)
+    )
 }
 
 /// The plan of a statement that goes whole to `count` places.
@@ -38,13 +48,28 @@ pub fn explain_routed(statement: &Statement, tables: Vec<(&Table, Vec<usize>)>, 
 
 impl Analysis {
     /// Each table that the statement names, with the partitions that these destinations put in its place.
-    pub fn partitions_at(&self, destinations: &[Destination], catalog: &Catalog) -> Vec<(&Table, Vec<usize>)> {
+    pub fn partitions_at(
+        &self,
+        destinations: &[Destination],
+        catalog: &Catalog,
+    ) -> Vec<(&Table, Vec<usize>)> {
         let partitions = |reference: &super::Reference| {
             let group = catalog.group_of(&reference.table)?;
-            let edits = destinations.iter().flat_map(|each| &each.edits).filter(|edit| edit.span.start == reference.span.start);
-            edits.map(|edit| (0..group.partitions.len()).find(|at| group.qualifier(*at).as_bytes().starts_with(&edit.text))).collect()
+            let edits = destinations
+                .iter()
+                .flat_map(|each| &each.edits)
+                .filter(|edit| edit.span.start == reference.span.start);
+            edits
+                .map(|edit| {
+                    (0..group.partitions.len())
+                        .find(|at| group.qualifier(*at).as_bytes().starts_with(&edit.text))
+                })
+                .collect::<Option<Vec<_>>>()
         };
-        self.references.iter().map(|reference| (&*reference.table, partitions(reference).unwrap_or_default())).collect()
+        self.references
+            .iter()
+            .map(|reference| (&*reference.table, partitions(reference).unwrap_or_default()))
+            .collect()
     }
 }
 
@@ -84,7 +109,11 @@ impl Printer<'_> {
     }
 
     fn order(&self, keys: &[SortKey]) -> String {
-        self.list(keys.iter().map(|key| crate::sql![self.label(key.column), if key.descending { " DESC" } else { "" }]), ", ")
+        self.list(
+            keys.iter()
+                .map(|key| crate::sql![self.label(key.column), if key.descending { " DESC" } else { "" }]),
+            ", ",
+        )
     }
 
     fn line(&mut self, depth: usize, text: String) {
@@ -94,16 +123,40 @@ impl Printer<'_> {
     fn print(&mut self, plan: &Plan, depth: usize, merged: bool) {
         let text = match plan {
             Plan::View(view) => return self.view(view, depth, merged),
-            Plan::Filter { conditions, .. } => format!("Filter(condition={})", self.expressions(conditions, " AND ")),
-            Plan::Project { columns, .. } => format!("Project(columns={})", self.expressions(columns.iter().map(|(_, expr)| expr), ", ")),
+            Plan::Filter { conditions, .. } => {
+                format!("Filter(condition={})", self.expressions(conditions, " AND "))
+            }
+            Plan::Project { columns, .. } => {
+                format!("Project(columns={})", self.expressions(columns.iter().map(|(_, expr)| expr), ", "))
+            }
             Plan::Join(join) => self.join(join),
             Plan::Aggregate(aggregate) => {
-                let calls = self.list(aggregate.calls.iter().map(|(_, call)| render::aggregate_call(call, &|id| self.label(id))), ", ");
-                format!("{}HashAgg(group={}, calls={calls})", if aggregate.partial { "Partial" } else { "" }, self.labels(&aggregate.keys))
+                let calls = self.list(
+                    aggregate
+                        .calls
+                        .iter()
+                        .map(|(_, call)| render::aggregate_call(call, &|id| self.label(id))),
+                    ", ",
+                );
+                format!(
+                    "{}HashAgg(group={}, calls={calls})",
+                    if aggregate.partial { "Partial" } else { "" },
+                    self.labels(&aggregate.keys)
+                )
             }
-            Plan::Window(window) => format!("Window(partition={}, order={})", self.labels(&window.partition), self.order(&window.order)),
-            Plan::Sort { keys, merges, .. } => format!("{}Sort(order={})", if *merges { "Merge" } else { "" }, self.order(keys)),
-            Plan::Limit { offset, count, .. } => format!("Limit(offset={}, fetch={})", offset.value(self.statement), count.value(self.statement)),
+            Plan::Window(window) => format!(
+                "Window(partition={}, order={})",
+                self.labels(&window.partition),
+                self.order(&window.order)
+            ),
+            Plan::Sort { keys, merges, .. } => {
+                format!("{}Sort(order={})", if *merges { "Merge" } else { "" }, self.order(keys))
+            }
+            Plan::Limit { offset, count, .. } => format!(
+                "Limit(offset={}, fetch={})",
+                offset.value(self.statement),
+                count.value(self.statement)
+            ),
             Plan::Union { .. } => "UnionAll".to_owned(),
             Plan::Recursive(recursive) => format!("RecursiveUnion(distinct={})", recursive.distinct),
             Plan::Share(share) => format!("ShareOuter(keys={})", self.labels(&share.keys)),
@@ -133,9 +186,13 @@ impl Printer<'_> {
         };
         let (left, right) = (join.left.column_set(), join.right.column_set());
         let hashed = conditions.iter().any(|condition| condition.as_join_key(&left, &right).is_some());
-        let distribution = if hashed && join.distribution == Distribution::Shuffle { "shuffle" } else { "broadcast" };
+        let distribution =
+            if hashed && join.distribution == Distribution::Shuffle { "shuffle" } else { "broadcast" };
         let name = if hashed { "HashJoin" } else { "NestedLoopJoin" };
-        format!("{name}(type={kind}, distribution={distribution}, condition={})", self.expressions(&conditions, " AND "))
+        format!(
+            "{name}(type={kind}, distribution={distribution}, condition={})",
+            self.expressions(&conditions, " AND ")
+        )
     }
 
     fn view(&mut self, view: &View, mut depth: usize, merged: bool) {
@@ -153,7 +210,8 @@ impl Printer<'_> {
                 tables.push((&*scan.table, partitions.clone()));
             }
         });
-        let dialect = Dialect { mariadb: self.statement.syntax.is_mariadb(), lock: self.plan.lock.as_deref() };
+        let dialect =
+            Dialect { mariadb: self.statement.syntax.is_mariadb(), lock: self.plan.lock.as_deref() };
         let sql = self.text(render::fragment(view, dialect, &HashMap::new()));
         self.line(depth, logical_view(tables.into_iter(), partitions.len(), &sql));
     }

@@ -77,7 +77,8 @@ pub struct Template {
 }
 
 /// Each call may give another value, so none may be repeated, dropped or moved.
-pub const VOLATILE: [&str; 8] = ["RAND", "UUID", "UUID_SHORT", "SYSDATE", "SLEEP", "RANDOM_BYTES", "BENCHMARK", ":="];
+pub const VOLATILE: [&str; 8] =
+    ["RAND", "UUID", "UUID_SHORT", "SYSDATE", "SLEEP", "RANDOM_BYTES", "BENCHMARK", ":="];
 
 impl Constant {
     pub fn literal<'a>(&'a self, statement: &Statement<'a>) -> Literal<'a> {
@@ -148,7 +149,10 @@ impl Op {
 
     /// The template that `text` spells, with `{}` for each operand.
     pub fn template(name: &str, text: &str) -> Op {
-        Op::Template(Arc::new(Template { name: name.to_owned(), parts: text.split("{}").map(Vec::from).collect() }))
+        Op::Template(Arc::new(Template {
+            name: name.to_owned(),
+            parts: text.split("{}").map(Vec::from).collect(),
+        }))
     }
 
     pub fn of(self, operands: impl IntoIterator<Item = Expr>) -> Expr {
@@ -220,10 +224,14 @@ impl Expr {
 
     /// The sides of an equality between a join's two inputs, left first, and whether NULL matches NULL.
     pub fn as_join_key(&self, left: &ColumnSet, right: &ColumnSet) -> Option<(&Expr, &Expr, bool)> {
-        let Expr::Apply(Op::Compare(comparison @ (Comparison::Eq | Comparison::NullSafeEq)), sides) = self else { return None };
+        let Expr::Apply(Op::Compare(comparison @ (Comparison::Eq | Comparison::NullSafeEq)), sides) = self
+        else {
+            return None;
+        };
         let only = |side: &Expr, own, other| side.reads(own) && !side.reads(other) && !side.is_volatile();
         let ordered = [(&sides[0], &sides[1]), (&sides[1], &sides[0])].into_iter();
-        let mut keys = ordered.filter(|(first, second)| only(first, left, right) && only(second, right, left));
+        let mut keys =
+            ordered.filter(|(first, second)| only(first, left, right) && only(second, right, left));
         keys.next().map(|(first, second)| (first, second, *comparison == Comparison::NullSafeEq))
     }
 
@@ -280,14 +288,17 @@ impl Expr {
         match self {
             Expr::Constant(constant) => Some(constant.literal(statement)),
             Expr::Apply(Op::Negate, operands) => operands[0].literal(statement)?.negated(),
-            Expr::Apply(op, operands) if operands.len() == 1 => match (op.name(), operands[0].literal(statement)?) {
-                ("DATE LITERAL" | "TIMESTAMP LITERAL", Literal::Text(text)) => {
-                    Some(Literal::Temporal(crate::value::Kind::DateTime, crate::value::temporal::parse_iso(&text)?))
+            Expr::Apply(op, operands) if operands.len() == 1 => {
+                match (op.name(), operands[0].literal(statement)?) {
+                    ("DATE LITERAL" | "TIMESTAMP LITERAL", Literal::Text(text)) => Some(Literal::Temporal(
+                        crate::value::Kind::DateTime,
+                        crate::value::temporal::parse_iso(&text)?,
+                    )),
+                    ("_BINARY", Literal::Text(bytes)) => Some(Literal::Binary(bytes)),
+                    ("_BINARY", Literal::Hex(bytes)) => Some(Literal::Binary(bytes.into())),
+                    _ => None,
                 }
-                ("_BINARY", Literal::Text(bytes)) => Some(Literal::Binary(bytes)),
-                ("_BINARY", Literal::Hex(bytes)) => Some(Literal::Binary(bytes.into())),
-                _ => None,
-            },
+            }
             _ => None,
         }
     }
@@ -297,7 +308,8 @@ impl Expr {
         match self {
             Expr::Constant(_) => true,
             Expr::Apply(op, operands) if operands.len() == 1 => {
-                let wrapper = *op == Op::Negate || matches!(op.name(), "DATE LITERAL" | "TIMESTAMP LITERAL" | "_BINARY");
+                let wrapper = *op == Op::Negate
+                    || matches!(op.name(), "DATE LITERAL" | "TIMESTAMP LITERAL" | "_BINARY");
                 wrapper && matches!(operands[0], Expr::Constant(_))
             }
             _ => false,

@@ -64,13 +64,19 @@ pub struct Circumstances<'a> {
     pub select_limit: Option<u64>,
 }
 
-pub fn analyze(statement: &Statement, parsed: &Parsed, catalog: &Catalog, database: Option<&str>) -> Result<Analysis> {
+pub fn analyze(
+    statement: &Statement,
+    parsed: &Parsed,
+    catalog: &Catalog,
+    database: Option<&str>,
+) -> Result<Analysis> {
     let (relation, mut found) = bind::bind(statement, &parsed.query, catalog, database)?;
     let (outputs, has_limit) = (relation.ids(), matches!(relation.plan, Plan::Limit { .. }));
     let plan = rules::rewrite(relation.plan, &outputs, &mut found.columns);
     let references: Vec<Reference> = found.references.into_values().collect();
     Ok(Analysis {
-        route: (!found.reads_view && !prototype::has_full_join(statement)).then(|| Route::new(&plan, &references, catalog)),
+        route: (!found.reads_view && !prototype::has_full_join(statement))
+            .then(|| Route::new(&plan, &references, catalog)),
         plan,
         outputs,
         columns: found.columns,

@@ -30,8 +30,10 @@ pub struct Spread {
 
 impl Spread {
     pub fn of_scan(scan: &Scan, group: &Arc<Group>) -> Spread {
-        let holders = |position| scan.columns.iter().filter(|(_, at)| *at == position).map(|(id, _)| *id).collect();
-        let exact: Vec<Vec<ColumnId>> = scan.table.positions(scan.table.shard_key()).into_iter().map(holders).collect();
+        let holders =
+            |position| scan.columns.iter().filter(|(_, at)| *at == position).map(|(id, _)| *id).collect();
+        let exact: Vec<Vec<ColumnId>> =
+            scan.table.positions(scan.table.shard_key()).into_iter().map(holders).collect();
         Spread { group: group.clone(), nullable: exact.clone(), exact, pruning: Pruning::All }
     }
 
@@ -46,8 +48,11 @@ impl Spread {
     }
 
     fn is_joined_on_key(&self, other: &Spread, on: &[Expr]) -> bool {
-        let pairs: Vec<_> = on.iter().filter_map(Expr::as_column_equality).flat_map(|(a, b)| [(a, b), (b, a)]).collect();
-        let equated = |(mine, theirs): (&Vec<_>, &Vec<_>)| pairs.iter().any(|(a, b)| mine.contains(a) && theirs.contains(b));
+        let pairs: Vec<_> =
+            on.iter().filter_map(Expr::as_column_equality).flat_map(|(a, b)| [(a, b), (b, a)]).collect();
+        let equated = |(mine, theirs): (&Vec<_>, &Vec<_>)| {
+            pairs.iter().any(|(a, b)| mine.contains(a) && theirs.contains(b))
+        };
         self.group.id == other.group.id && self.nullable.iter().zip(&other.nullable).all(equated)
     }
 }
@@ -63,7 +68,9 @@ pub fn of_join(kind: &JoinKind, left: Placement, right: Placement, on: &[Expr]) 
         // Any other kind would emit the unmatched rows of the left side once per partition.
         (Anywhere, Partitioned(right)) if *kind == JoinKind::Inner => Partitioned(right),
         (Partitioned(mut left), Partitioned(right)) if left.is_joined_on_key(&right, on) => {
-            let add = |mine: &mut [Vec<ColumnId>], theirs: Vec<Vec<ColumnId>>| mine.iter_mut().zip(theirs).for_each(|(mine, theirs)| mine.extend(theirs));
+            let add = |mine: &mut [Vec<ColumnId>], theirs: Vec<Vec<ColumnId>>| {
+                mine.iter_mut().zip(theirs).for_each(|(mine, theirs)| mine.extend(theirs))
+            };
             add(&mut left.nullable, right.nullable);
             if matches!(kind, JoinKind::Inner | JoinKind::Semi) {
                 add(&mut left.exact, right.exact);
@@ -77,7 +84,9 @@ pub fn of_join(kind: &JoinKind, left: Placement, right: Placement, on: &[Expr]) 
 
 /// Whether ANY_VALUE would change how a shard sorts or prints the column.
 pub fn has_fragile_type(id: ColumnId, columns: &Columns) -> bool {
-    columns.origin(id).is_some_and(|(_, column)| matches!(column.base_type(), "enum" | "set" | "bit" | "year"))
+    columns
+        .origin(id)
+        .is_some_and(|(_, column)| matches!(column.base_type(), "enum" | "set" | "bit" | "year"))
 }
 
 pub fn of(plan: &Plan, catalog: &Catalog, columns: &Columns) -> Option<Placement> {
@@ -101,7 +110,9 @@ pub fn of(plan: &Plan, catalog: &Catalog, columns: &Columns) -> Option<Placement
         Plan::Project { input: below, columns: list } => match input(below)? {
             Partitioned(mut spread) => {
                 for holders in spread.exact.iter_mut().chain(&mut spread.nullable) {
-                    let copies = list.iter().filter(|(_, expr)| expr.as_column().is_some_and(|id| holders.contains(&id)));
+                    let copies = list
+                        .iter()
+                        .filter(|(_, expr)| expr.as_column().is_some_and(|id| holders.contains(&id)));
                     *holders = copies.map(|(id, _)| *id).collect();
                 }
                 Partitioned(spread)
@@ -111,7 +122,8 @@ pub fn of(plan: &Plan, catalog: &Catalog, columns: &Columns) -> Option<Placement
         Plan::Join(join) => of_join(&join.kind, input(&join.left)?, input(&join.right)?, &join.on)?,
         Plan::Aggregate(aggregate) => {
             let stays = |(id, call): &(ColumnId, super::plan::AggregateCall)| {
-                call.mask.is_some() || call.function == AggregateFunction::AnyValue && has_fragile_type(*id, columns)
+                call.mask.is_some()
+                    || call.function == AggregateFunction::AnyValue && has_fragile_type(*id, columns)
             };
             (!aggregate.calls.iter().any(stays)).then_some(())?;
             grouped_by(input(&aggregate.input)?, &aggregate.keys)?

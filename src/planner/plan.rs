@@ -14,21 +14,45 @@ pub enum Plan {
     OneRow,
     Scan(Scan),
     /// A `JSON_TABLE` in FROM; `definition` is its text after the document.
-    JsonTable { document: Expr, definition: Vec<u8>, columns: Vec<(ColumnId, String)> },
-    Filter { input: Box<Plan>, conditions: Vec<Expr> },
-    Project { input: Box<Plan>, columns: Vec<(ColumnId, Expr)> },
+    JsonTable {
+        document: Expr,
+        definition: Vec<u8>,
+        columns: Vec<(ColumnId, String)>,
+    },
+    Filter {
+        input: Box<Plan>,
+        conditions: Vec<Expr>,
+    },
+    Project {
+        input: Box<Plan>,
+        columns: Vec<(ColumnId, Expr)>,
+    },
     Join(Box<Join>),
     Aggregate(Box<Aggregate>),
     Window(Box<Window>),
     /// With `merges`, every partition's rows arrive sorted already.
-    Sort { input: Box<Plan>, keys: Vec<SortKey>, merges: bool },
-    Limit { input: Box<Plan>, offset: Amount, count: Amount },
+    Sort {
+        input: Box<Plan>,
+        keys: Vec<SortKey>,
+        merges: bool,
+    },
+    Limit {
+        input: Box<Plan>,
+        offset: Amount,
+        count: Amount,
+    },
     /// UNION ALL. Each input comes with its columns in the order of `columns`.
-    Union { inputs: Vec<(Plan, Vec<ColumnId>)>, columns: Vec<ColumnId> },
+    Union {
+        inputs: Vec<(Plan, Vec<ColumnId>)>,
+        columns: Vec<ColumnId>,
+    },
     Recursive(Box<Recursive>),
     Share(Box<Share>),
     /// Rows that a [`Recursive`] or a [`Share`] above keeps.
-    Kept { slot: Slot, columns: Vec<ColumnId> },
+    Kept {
+        slot: Slot,
+        columns: Vec<ColumnId>,
+    },
     /// A fragment that shards run: the `LogicalView` of EXPLAIN.
     View(Box<View>),
 }
@@ -64,7 +88,10 @@ pub enum JoinKind {
     /// A left join that fails on a second match: a scalar subquery.
     Single,
     /// Every left row, with the outcome of EXISTS or, given a test, of `… ANY (…)`.
-    Mark { column: ColumnId, test: Option<AnyTest> },
+    Mark {
+        column: ColumnId,
+        test: Option<AnyTest>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -115,8 +142,13 @@ pub enum AggregateFunction {
     BitAnd,
     BitOr,
     BitXor,
-    Variance { sample: bool, root: bool },
-    GroupConcat { separator: Vec<u8> },
+    Variance {
+        sample: bool,
+        root: bool,
+    },
+    GroupConcat {
+        separator: Vec<u8>,
+    },
     /// Its arguments are the element, then the array of just that element.
     JsonArray,
     /// Its arguments are the key, the value, then the object of just that member.
@@ -146,9 +178,16 @@ pub enum WindowFunction {
     CumeDist,
     Ntile(u64),
     /// LEAD, or LAG with a negative distance.
-    Shift { value: ColumnId, distance: i128, default: Option<ColumnId> },
+    Shift {
+        value: ColumnId,
+        distance: i128,
+        default: Option<ColumnId>,
+    },
     /// NTH_VALUE from 1, or LAST_VALUE for 0.
-    Nth { value: ColumnId, position: u64 },
+    Nth {
+        value: ColumnId,
+        position: u64,
+    },
     Aggregate(AggregateCall),
 }
 
@@ -235,7 +274,10 @@ impl Amount {
 impl AnyTest {
     /// The conditions that together make the test true.
     pub fn conditions(&self) -> impl Iterator<Item = Expr> {
-        self.left.iter().zip(&self.right).map(|(left, right)| left.clone().compare(self.comparison, right.clone()))
+        self.left
+            .iter()
+            .zip(&self.right)
+            .map(|(left, right)| left.clone().compare(self.comparison, right.clone()))
     }
 }
 
@@ -274,7 +316,9 @@ impl WindowCall {
         let edge = |edge: &FrameEdge| if let FrameEdge::Value(column) = edge { Some(*column) } else { None };
         let mut inputs: Vec<_> = [&self.frame.start, &self.frame.end].into_iter().filter_map(edge).collect();
         match &self.function {
-            WindowFunction::Shift { value, default, .. } => inputs.extend([*value].into_iter().chain(*default)),
+            WindowFunction::Shift { value, default, .. } => {
+                inputs.extend([*value].into_iter().chain(*default))
+            }
             WindowFunction::Nth { value, .. } => inputs.push(*value),
             WindowFunction::Aggregate(call) => inputs.extend(call.inputs()),
             _ => {}
@@ -307,13 +351,22 @@ impl Plan {
         Plan::Join(Box::new(Join { kind, left: self, right, on, distribution: Distribution::Broadcast }))
     }
 
-    pub fn aggregate(self, keys: impl IntoIterator<Item = ColumnId>, calls: Vec<(ColumnId, AggregateCall)>) -> Plan {
+    pub fn aggregate(
+        self,
+        keys: impl IntoIterator<Item = ColumnId>,
+        calls: Vec<(ColumnId, AggregateCall)>,
+    ) -> Plan {
         Plan::Aggregate(Box::new(Aggregate { input: self, keys: unique(keys), calls, partial: false }))
     }
 
     /// Adds each row's number among those that agree on `partition`.
     pub fn number_rows(self, partition: Vec<ColumnId>, order: Vec<SortKey>, number: ColumnId) -> Plan {
-        Plan::Window(Box::new(Window { input: self, partition, order, calls: vec![(number, WindowCall::row_number())] }))
+        Plan::Window(Box::new(Window {
+            input: self,
+            partition,
+            order,
+            calls: vec![(number, WindowCall::row_number())],
+        }))
     }
 
     pub fn sort(self, keys: Vec<SortKey>) -> Plan {
@@ -343,7 +396,9 @@ impl Plan {
             Plan::Scan(scan) => ids(&scan.columns).collect(),
             Plan::JsonTable { columns, .. } => ids(columns).collect(),
             Plan::Project { columns, .. } => ids(columns).collect(),
-            Plan::Filter { input, .. } | Plan::Sort { input, .. } | Plan::Limit { input, .. } => input.columns(),
+            Plan::Filter { input, .. } | Plan::Sort { input, .. } | Plan::Limit { input, .. } => {
+                input.columns()
+            }
             Plan::Join(join) => {
                 let mut columns = join.left.columns();
                 match &join.kind {
@@ -353,7 +408,9 @@ impl Plan {
                 }
                 columns
             }
-            Plan::Aggregate(aggregate) => aggregate.keys.iter().copied().chain(ids(&aggregate.calls)).collect(),
+            Plan::Aggregate(aggregate) => {
+                aggregate.keys.iter().copied().chain(ids(&aggregate.calls)).collect()
+            }
             Plan::Window(window) => window.input.columns().into_iter().chain(ids(&window.calls)).collect(),
             Plan::Union { columns, .. } | Plan::Kept { columns, .. } => columns.clone(),
             Plan::Recursive(recursive) => recursive.columns.clone(),
@@ -419,7 +476,9 @@ impl Plan {
             Plan::Filter { conditions, .. } => conditions.iter().collect(),
             Plan::Project { columns, .. } => columns.iter().map(|(_, expr)| expr).collect(),
             Plan::Join(join) => match &join.kind {
-                JoinKind::Mark { test: Some(test), .. } => join.on.iter().chain(&test.left).chain(&test.right).collect(),
+                JoinKind::Mark { test: Some(test), .. } => {
+                    join.on.iter().chain(&test.left).chain(&test.right).collect()
+                }
                 _ => join.on.iter().collect(),
             },
             _ => Vec::new(),

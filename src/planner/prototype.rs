@@ -8,15 +8,27 @@ use crate::settings::Settings;
 use crate::sql::{Edit, Statement};
 
 /// Those of [`tables_named`] that are not single tables.
-pub fn spread_tables_named<'a>(statement: &Statement, catalog: &'a Catalog, database: Option<&str>) -> impl Iterator<Item = &'a Arc<Table>> {
+pub fn spread_tables_named<'a>(
+    statement: &Statement,
+    catalog: &'a Catalog,
+    database: Option<&str>,
+) -> impl Iterator<Item = &'a Arc<Table>> {
     tables_named(statement, catalog, database).filter(|table| table.layout != Layout::Single)
 }
 
 /// The tables whose names occur in the statement. It errs towards too many: a column may have a table's name.
-pub fn tables_named<'a>(statement: &Statement, catalog: &'a Catalog, database: Option<&str>) -> impl Iterator<Item = &'a Arc<Table>> {
+pub fn tables_named<'a>(
+    statement: &Statement,
+    catalog: &'a Catalog,
+    database: Option<&str>,
+) -> impl Iterator<Item = &'a Arc<Table>> {
     let named = move |index: usize| {
         let name = statement.name(index).filter(|name| !catalog.tables_named(name).is_empty())?;
-        let qualifier = if statement.is(index.wrapping_sub(1), ".") { statement.name(index.wrapping_sub(2)) } else { database.map(Into::into) };
+        let qualifier = if statement.is(index.wrapping_sub(1), ".") {
+            statement.name(index.wrapping_sub(2))
+        } else {
+            database.map(Into::into)
+        };
         catalog.table(&qualifier?, &name)
     };
     statement.all().filter(|index| statement.is_name(*index)).filter_map(named)
@@ -38,7 +50,9 @@ pub fn edits(statement: &Statement, catalog: &Catalog) -> Vec<Edit<'static>> {
             return Some(Edit::new(index..index + 1, "LEFT"));
         }
         let database = catalog.database(&statement.name(index).filter(|_| statement.is(index + 1, "."))?)?;
-        catalog.table(&database.name, &statement.name(index + 2)?).filter(|_| !statement.is(index.wrapping_sub(1), "."))?;
+        catalog
+            .table(&database.name, &statement.name(index + 2)?)
+            .filter(|_| !statement.is(index.wrapping_sub(1), "."))?;
         Some(Edit::new(index..index + 1, format!("`{}`", physical::prototype_schema(database.id))))
     };
     statement.all().filter(|index| statement.is_name(*index)).filter_map(edit).collect()

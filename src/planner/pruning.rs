@@ -17,7 +17,11 @@ pub enum Pruning {
     /// For each column of the key, the literals that it may equal.
     Keys(Vec<Vec<Expr>>),
     /// The one-column key lies on that side of a literal.
-    Beyond { side: Ordering, literal: Expr, inclusive: bool },
+    Beyond {
+        side: Ordering,
+        literal: Expr,
+        inclusive: bool,
+    },
     And(Vec<Pruning>),
     Or(Vec<Pruning>),
 }
@@ -25,7 +29,9 @@ pub enum Pruning {
 impl Pruning {
     /// `key` lists, for each column of the shard key, the plan's columns that hold it.
     pub fn of(conditions: &[Expr], key: &[Vec<ColumnId>], group: &Group) -> Pruning {
-        let equal = |holders: &Vec<ColumnId>| conditions.iter().filter_map(|each| equal_literals(each, holders)).min_by_key(Vec::len);
+        let equal = |holders: &Vec<ColumnId>| {
+            conditions.iter().filter_map(|each| equal_literals(each, holders)).min_by_key(Vec::len)
+        };
         let mut found = key.iter().map(equal).collect::<Option<_>>().map_or(Pruning::All, Pruning::Keys);
         for condition in conditions {
             let Expr::Apply(op, operands) = condition else { continue };
@@ -35,7 +41,10 @@ impl Pruning {
                         Expr::Apply(Op::And, terms) => Pruning::of(terms, key, group),
                         term => Pruning::of(std::slice::from_ref(term), key, group),
                     };
-                    let branches = operands.iter().map(branch).map(|each| Some(each).filter(|each| !matches!(each, Pruning::All)));
+                    let branches = operands
+                        .iter()
+                        .map(branch)
+                        .map(|each| Some(each).filter(|each| !matches!(each, Pruning::All)));
                     found = found.and(branches.collect::<Option<_>>().map_or(Pruning::All, Pruning::Or));
                 }
                 _ if key.len() != 1 || group.scheme == Scheme::Hash => {}
@@ -89,7 +98,8 @@ impl Pruning {
             Pruning::All => return None,
             Pruning::Keys(literals) => {
                 let mut found = Vec::new();
-                let combinations = literals.iter().fold(1usize, |product, each| product.saturating_mul(each.len()));
+                let combinations =
+                    literals.iter().fold(1usize, |product, each| product.saturating_mul(each.len()));
                 (literals.len() == 1 || combinations <= MAX_COMBINATIONS).then_some(())?;
                 locate_all(literals, &mut Vec::with_capacity(literals.len()), group, statement, &mut found)?;
                 found
@@ -107,7 +117,11 @@ impl Pruning {
                 };
                 terms.iter().filter_map(|term| term.evaluate(group, statement)).reduce(common)?
             }
-            Pruning::Or(branches) => branches.iter().map(|each| each.evaluate(group, statement)).collect::<Option<Vec<_>>>()?.concat(),
+            Pruning::Or(branches) => branches
+                .iter()
+                .map(|each| each.evaluate(group, statement))
+                .collect::<Option<Vec<_>>>()?
+                .concat(),
         };
         found.sort_unstable();
         found.dedup();
@@ -141,7 +155,9 @@ fn holds_key(expr: &Expr, holders: &[ColumnId]) -> bool {
 fn equal_literals(condition: &Expr, holders: &[ColumnId]) -> Option<Vec<Expr>> {
     let Expr::Apply(op, operands) = condition else { return None };
     match (op, &operands[..]) {
-        (Op::Compare(Comparison::Eq), [literal, key]) if literal.is_literal() && holds_key(key, holders) => Some(vec![literal.clone()]),
+        (Op::Compare(Comparison::Eq), [literal, key]) if literal.is_literal() && holds_key(key, holders) => {
+            Some(vec![literal.clone()])
+        }
         (Op::Compare(Comparison::Eq) | Op::In, [key, literals @ ..]) if holds_key(key, holders) => {
             literals.iter().all(Expr::is_literal).then(|| literals.to_vec())
         }
@@ -156,5 +172,9 @@ fn beyond(key: &Expr, comparison: Comparison, literal: &Expr, holders: &[ColumnI
         Comparison::Gt | Comparison::GtEq => Ordering::Greater,
         _ => return Pruning::All,
     };
-    Pruning::Beyond { side, literal: literal.clone(), inclusive: matches!(comparison, Comparison::LtEq | Comparison::GtEq) }
+    Pruning::Beyond {
+        side,
+        literal: literal.clone(),
+        inclusive: matches!(comparison, Comparison::LtEq | Comparison::GtEq),
+    }
 }

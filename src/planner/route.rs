@@ -43,7 +43,13 @@ impl Route {
             gaps.extend(reference.qualifiers.iter().map(|token| (*token..token + 1, targets.len())));
             // A CTE that is used twice scans its tables twice.
             let mut scans: Vec<Pruning> = prunings.remove(&start).unwrap_or_default();
-            let pruning = if scans.len() == 1 { scans.remove(0) } else if scans.is_empty() { Pruning::All } else { Pruning::Or(scans) };
+            let pruning = if scans.len() == 1 {
+                scans.remove(0)
+            } else if scans.is_empty() {
+                Pruning::All
+            } else {
+                Pruning::Or(scans)
+            };
             targets.push(Target { group: group.clone(), pruning });
         }
         gaps.sort_by_key(|(span, _)| span.start);
@@ -63,11 +69,16 @@ impl Route {
     /// some shard lacks.
     pub fn scatter<'a>(&'a self, statement: &Statement) -> Option<Vec<Destination<'a>>> {
         let [only] = &self.targets[..] else { return None };
-        only.pruning.partitions(&only.group, statement).into_iter().map(|partition| self.at(&[partition])).collect()
+        only.pruning
+            .partitions(&only.group, statement)
+            .into_iter()
+            .map(|partition| self.at(&[partition]))
+            .collect()
     }
 
     fn at(&self, partitions: &[usize]) -> Option<Destination<'_>> {
-        let mut places = self.targets.iter().zip(partitions).map(|(target, at)| &target.group.partitions[*at]);
+        let mut places =
+            self.targets.iter().zip(partitions).map(|(target, at)| &target.group.partitions[*at]);
         let first = places.next();
         let shard = first.map_or(HOME, |partition| partition.shard);
         if self.needs_home && shard != HOME || places.any(|partition| partition.shard != shard) {
@@ -77,11 +88,20 @@ impl Route {
             let prefix = self.targets[*target].group.qualifier(partitions[*target]).as_bytes();
             Edit { span: span.clone(), text: Cow::Borrowed(&prefix[..prefix.len() - span.len()]) }
         };
-        Some(Destination { shard, edits: self.gaps.iter().map(edit).collect(), schema: first.map(|each| &*each.schema) })
+        Some(Destination {
+            shard,
+            edits: self.gaps.iter().map(edit).collect(),
+            schema: first.map(|each| &*each.schema),
+        })
     }
 }
 
-fn collect(plan: &Plan, filters: &[super::expr::Expr], catalog: &Catalog, found: &mut HashMap<usize, Vec<Pruning>>) {
+fn collect(
+    plan: &Plan,
+    filters: &[super::expr::Expr],
+    catalog: &Catalog,
+    found: &mut HashMap<usize, Vec<Pruning>>,
+) {
     match plan {
         Plan::Scan(scan) => {
             if let (Some(token), Some(group)) = (scan.reference, catalog.group_of(&scan.table)) {

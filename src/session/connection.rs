@@ -34,9 +34,12 @@ struct Buffers {
 pub async fn serve_client(proxy: Arc<Proxy>, socket: TcpStream) {
     let host = socket.peer_addr().map(|address| address.ip().to_string()).unwrap_or_default();
     let Ok((mut reader, writer)) = PacketReader::pair(socket, MAX_LOGIN_PACKET) else { return };
-    let mut session = Session::new(proxy, Reply { writer, capabilities: Capabilities::empty(), status: Status::empty() });
+    let mut session =
+        Session::new(proxy, Reply { writer, capabilities: Capabilities::empty(), status: Status::empty() });
     session.update_status();
-    let mut ended = tokio::time::timeout(LOGIN_TIMEOUT, Box::pin(session.log_in(&mut reader, &host))).await.unwrap_or(Err(Error::interrupted()));
+    let mut ended = tokio::time::timeout(LOGIN_TIMEOUT, Box::pin(session.log_in(&mut reader, &host)))
+        .await
+        .unwrap_or(Err(Error::interrupted()));
     if ended.is_ok() {
         reader.limit = session.proxy.meta.server.max_packet;
         ended = session.serve(&mut reader).await;
@@ -59,23 +62,54 @@ impl Drop for Session {
 
 impl Session {
     fn new(proxy: Arc<Proxy>, reply: Reply) -> Session {
-        let (id, activity) = (proxy.connections.fetch_add(1, Ordering::Relaxed).wrapping_add(1), Arc::new(Activity::default()));
+        let (id, activity) = (
+            proxy.connections.fetch_add(1, Ordering::Relaxed).wrapping_add(1),
+            Arc::new(Activity::default()),
+        );
         proxy.coordinator.activities.insert(id, activity.clone());
         let (account, outfit, initial, state, key) = Default::default();
-        Session { catalog: proxy.meta.store.snapshot(), proxy, id, account, reply, activity, outfit, syntax: Syntax::PLAIN, initial, state, key }
+        Session {
+            catalog: proxy.meta.store.snapshot(),
+            proxy,
+            id,
+            account,
+            reply,
+            activity,
+            outfit,
+            syntax: Syntax::PLAIN,
+            initial,
+            state,
+            key,
+        }
     }
 
     async fn log_in(&mut self, reader: &mut PacketReader, host: &str) -> Result<()> {
         let proxy = self.proxy.clone();
         let server = &proxy.meta.server;
-        let own = CollationName::named(&server.collation).filter(|name| name.id() < 256).unwrap_or(CollationName::UTF8MB4_GENERAL);
-        let greeting = Greeting { version: &server.version, connection_id: self.id, collation: own.id() as u8, client_host: host };
-        let password_of = |name: &str| proxy.config.users.iter().find(|user| user.name.get_ref() == name).map(|user| user.password.expose());
+        let own = CollationName::named(&server.collation)
+            .filter(|name| name.id() < 256)
+            .unwrap_or(CollationName::UTF8MB4_GENERAL);
+        let greeting = Greeting {
+            version: &server.version,
+            connection_id: self.id,
+            collation: own.id() as u8,
+            client_host: host,
+        };
+        let password_of = |name: &str| {
+            proxy
+                .config
+                .users
+                .iter()
+                .find(|user| user.name.get_ref() == name)
+                .map(|user| user.password.expose())
+        };
         let client = login(reader, &mut self.reply, &greeting, password_of).await?;
 
-        let is_there = |name: &CollationName| name.is_known() && !(server.is_mariadb() && name.name().contains("0900"));
+        let is_there =
+            |name: &CollationName| name.is_known() && !(server.is_mariadb() && name.name().contains("0900"));
         let collation = Some(CollationName::from_id(client.collation.into())).filter(is_there).unwrap_or(own);
-        let mut settings = server.defaults.clone().with("collation_connection", Setting::text(collation.name()));
+        let mut settings =
+            server.defaults.clone().with("collation_connection", Setting::text(collation.name()));
         for name in ["character_set_client", "character_set_results"] {
             settings = settings.with(name, Setting::text(collation.charset()));
         }
@@ -83,7 +117,10 @@ impl Session {
             let modes = [settings.get("sql_mode").unwrap_or_default(), "IGNORE_SPACE"].join(",");
             settings = settings.with("sql_mode", Setting::text(modes.trim_start_matches(',')));
         }
-        self.outfit = Outfit { found_rows: self.reply.capabilities.contains(Capabilities::CLIENT_FOUND_ROWS), ..Outfit::default() };
+        self.outfit = Outfit {
+            found_rows: self.reply.capabilities.contains(Capabilities::CLIENT_FOUND_ROWS),
+            ..Outfit::default()
+        };
         self.set_settings(settings)?;
         self.initial = self.outfit.settings.clone();
         self.account = format!("{}@{host}", client.user);
@@ -108,9 +145,15 @@ impl Session {
             self.reply.writer.sequence = reader.sequence.wrapping_add(1);
             match arrived {
                 Err(error) if error.kind() == std::io::ErrorKind::FileTooLarge => {
-                    return Err(Error::new(Code::PACKET_TOO_LARGE, "Got a packet bigger than 'max_allowed_packet' bytes"));
+                    return Err(Error::new(
+                        Code::PACKET_TOO_LARGE,
+                        "Got a packet bigger than 'max_allowed_packet' bytes",
+                    ));
                 }
                 Err(_) => return Ok(()),
+                Ok(()) if !reader.began_at_zero() => {
+                    return Err(Error::new(Code(1156, *b"08S01"), "Got packets out of order"));
+                }
                 Ok(()) if reader.payload().first() == Some(&command::QUIT) => return Ok(()),
                 Ok(()) => {}
             }
@@ -149,7 +192,10 @@ impl Session {
             let error = Box::pin(self.recover_from(error)).await;
             self.send_error(error);
         }
-        if buffers.tokens.capacity() > 4096 || buffers.arguments.encoded.capacity() > 4096 || self.key.capacity() > 4096 {
+        if buffers.tokens.capacity() > 4096
+            || buffers.arguments.encoded.capacity() > 4096
+            || self.key.capacity() > 4096
+        {
             (*buffers, self.key) = Default::default();
         }
         self.reply.flush().await
@@ -164,7 +210,10 @@ impl Session {
             command::RESET_STATEMENT => self.reset_prepared(Fields(body))?,
             command::PING => {}
             command::SET_OPTION => {
-                self.reply.capabilities.set(Capabilities::CLIENT_MULTI_STATEMENTS, Fields(body).int(2).ok_or_else(Error::malformed_packet)? == 0);
+                self.reply.capabilities.set(
+                    Capabilities::CLIENT_MULTI_STATEMENTS,
+                    Fields(body).int(2).ok_or_else(Error::malformed_packet)? == 0,
+                );
                 self.reply.end_rows(&Outcome::default());
                 return Ok(());
             }
@@ -211,7 +260,11 @@ impl Session {
 }
 
 /// Lets a statement that was asked to stop run to its end, which comes soon once its shards give up.
-async fn stop(mut work: std::pin::Pin<&mut impl Future<Output = Result<()>>>, activity: &Activity, cluster: &crate::shard::Cluster) -> Result<()> {
+async fn stop(
+    mut work: std::pin::Pin<&mut impl Future<Output = Result<()>>>,
+    activity: &Activity,
+    cluster: &crate::shard::Cluster,
+) -> Result<()> {
     for attempt in 0.. {
         activity.kill_queries(cluster).await;
         if let Ok(finished) = tokio::time::timeout(KILL_INTERVAL, &mut work).await {

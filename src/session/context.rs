@@ -15,12 +15,24 @@ use crate::sql::{Edit, OwnedStatement, Placeholders, Span, Statement, TokenKind,
 use crate::value::Kind;
 
 const CLOCKS: [&str; 12] = [
-    "NOW", "CURDATE", "CURTIME", "CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP", "LOCALTIME", "LOCALTIMESTAMP",
-    "UTC_DATE", "UTC_TIME", "UTC_TIMESTAMP", "UNIX_TIMESTAMP",
+    "NOW",
+    "CURDATE",
+    "CURTIME",
+    "CURRENT_DATE",
+    "CURRENT_TIME",
+    "CURRENT_TIMESTAMP",
+    "LOCALTIME",
+    "LOCALTIMESTAMP",
+    "UTC_DATE",
+    "UTC_TIME",
+    "UTC_TIMESTAMP",
+    "UNIX_TIMESTAMP",
 ];
-const LOCK_FUNCTIONS: [&str; 5] = ["GET_LOCK", "RELEASE_LOCK", "RELEASE_ALL_LOCKS", "IS_FREE_LOCK", "IS_USED_LOCK"];
+const LOCK_FUNCTIONS: [&str; 5] =
+    ["GET_LOCK", "RELEASE_LOCK", "RELEASE_ALL_LOCKS", "IS_FREE_LOCK", "IS_USED_LOCK"];
 /// Values that only the proxy knows. A statement reads them through a user variable of the proxy's.
-const OWN_FUNCTIONS: [&str; 7] = ["row_count", "found_rows", "connection_id", "user", "current_user", "session_user", "system_user"];
+const OWN_FUNCTIONS: [&str; 7] =
+    ["row_count", "found_rows", "connection_id", "user", "current_user", "session_user", "system_user"];
 const OWN_VARIABLES: [&str; 3] = ["autocommit", "warning_count", "error_count"];
 const OWN_PREFIX: &str = "_sw_";
 
@@ -47,20 +59,35 @@ impl Needs {
     pub fn of(statement: &Statement, database: Option<&str>) -> Result<Needs> {
         let (is_set, calls_procedure) = (statement.is(0, "SET"), statement.is(0, "CALL"));
         let may_touch_tables = !statement.is_any(0, &["SELECT", "SET", "DO"]);
-        let mut needs = Needs { calls_procedure, assigns: calls_procedure, last_insert_id: calls_procedure, may_touch_tables, ..Needs::default() };
+        let mut needs = Needs {
+            calls_procedure,
+            assigns: calls_procedure,
+            last_insert_id: calls_procedure,
+            may_touch_tables,
+            ..Needs::default()
+        };
         for index in statement.all() {
             match statement.tokens[index].kind {
                 TokenKind::UserVariable => {
                     needs.variables.extend(statement.name(index).map(|name| name.to_lowercase()));
-                    needs.assigns |= is_set || statement.is(index + 1, ":=") || statement.is(index.wrapping_sub(1), "INTO");
+                    needs.assigns |= is_set
+                        || statement.is(index + 1, ":=")
+                        || statement.is(index.wrapping_sub(1), "INTO");
                 }
                 TokenKind::SystemVariable => {
                     let name = statement.name(index).unwrap_or_default().to_lowercase();
                     let name = name.trim_start_matches("session.").trim_start_matches("local.");
                     needs.last_insert_id |= matches!(name, "last_insert_id" | "identity");
-                    needs.own_values.extend(OWN_VARIABLES.iter().find(|own| **own == name && !is_set).map(|own| (index..index + 1, *own)));
+                    needs.own_values.extend(
+                        OWN_VARIABLES
+                            .iter()
+                            .find(|own| **own == name && !is_set)
+                            .map(|own| (index..index + 1, *own)),
+                    );
                 }
-                TokenKind::Word if !statement.is(index.wrapping_sub(1), ".") => needs.add_word(statement, index)?,
+                TokenKind::Word if !statement.is(index.wrapping_sub(1), ".") => {
+                    needs.add_word(statement, index)?
+                }
                 _ => {}
             }
             needs.schema_tables.extend(information_schema::reference(statement, index, database));
@@ -75,7 +102,8 @@ impl Needs {
         let has_no_arguments = is_call && statement.is(index + 2, ")");
         self.may_touch_tables |= is_call || statement.is(index, "FROM");
         self.reads_clock |= statement.is_any(index, &CLOCKS);
-        self.locks |= statement.is(index, "SHARE") && statement.is_any(index.wrapping_sub(1), &["FOR", "IN"]) || statement.is(index, "FOR") && statement.is(index + 1, "UPDATE");
+        self.locks |= statement.is(index, "SHARE") && statement.is_any(index.wrapping_sub(1), &["FOR", "IN"])
+            || statement.is(index, "FOR") && statement.is(index + 1, "UPDATE");
         self.counts_found_rows |= statement.is(index, "SQL_CALC_FOUND_ROWS");
         if statement.is(index, "CURRENT_USER") && !is_call {
             self.own_values.push((index..index + 1, "current_user"));
@@ -91,7 +119,11 @@ impl Needs {
             return Err(Error::unsupported("named locks, such as GET_LOCK()"));
         }
         // `INSERT INTO user () VALUES ()` calls nothing.
-        let own = OWN_FUNCTIONS.iter().find(|own| has_no_arguments && statement.is(index, own) && !statement.is_any(index.wrapping_sub(1), &["INTO", "INSERT", "CALL"]));
+        let own = OWN_FUNCTIONS.iter().find(|own| {
+            has_no_arguments
+                && statement.is(index, own)
+                && !statement.is_any(index.wrapping_sub(1), &["INTO", "INSERT", "CALL"])
+        });
         self.own_values.extend(own.map(|own| (index..index + 3, *own)));
         Ok(())
     }
@@ -107,26 +139,47 @@ impl Needs {
 }
 
 impl Session {
-    pub(super) fn run_substituted<'a>(&'a mut self, request: Request<'a>, needs: &'a Needs) -> BoxFuture<'a, Result<()>> {
+    pub(super) fn run_substituted<'a>(
+        &'a mut self,
+        request: Request<'a>,
+        needs: &'a Needs,
+    ) -> BoxFuture<'a, Result<()>> {
         async move {
             let (rewritten, renames) = self.substitute(&request.statement, needs).await?;
-            let statement = Statement { parameters: request.statement.parameters, ..rewritten.get().without_terminator() };
+            let statement = Statement {
+                parameters: request.statement.parameters,
+                ..rewritten.get().without_terminator()
+            };
             self.run_nested(Request { statement, renames: &renames, ..request }).await
         }
         .boxed()
     }
 
-    pub(super) async fn substitute(&self, statement: &Statement<'_>, needs: &Needs) -> Result<(OwnedStatement, Renames)> {
+    pub(super) async fn substitute(
+        &self,
+        statement: &Statement<'_>,
+        needs: &Needs,
+    ) -> Result<(OwnedStatement, Renames)> {
         let own = |(span, name): &(Span, &str)| {
             let variable = format!("@{OWN_PREFIX}{name}");
-            Edit::new(span.clone(), if name.ends_with("user") { format!("CAST({variable} AS CHAR(288))") } else { format!("CAST({variable} AS SIGNED)") })
+            Edit::new(
+                span.clone(),
+                if name.ends_with("user") {
+                    format!("CAST({variable} AS CHAR(288))")
+                } else {
+                    format!("CAST({variable} AS SIGNED)")
+                },
+            )
         };
         let mut edits: Vec<Edit> = needs.own_values.iter().map(own).collect();
         for reference in &needs.schema_tables {
             edits.push(self.logical_schema_table(statement, reference).await?);
         }
         edits.sort_by_key(|edit| edit.span.start);
-        Ok((OwnedStatement::new(statement.spliced(&edits, Placeholders::Keep), statement.syntax)?, Renames::of(statement, &edits)))
+        Ok((
+            OwnedStatement::new(statement.spliced(&edits, Placeholders::Keep), statement.syntax)?,
+            Renames::of(statement, &edits),
+        ))
     }
 
     fn variable(&self, name: &str) -> String {
@@ -137,7 +190,9 @@ impl Session {
             Some("connection_id") => self.id.to_string(),
             Some("autocommit") => u8::from(!state.manual_commit).to_string(),
             Some("warning_count") => state.warnings.len().to_string(),
-            Some("error_count") => state.warnings.iter().filter(|warning| warning.level == b"Error").count().to_string(),
+            Some("error_count") => {
+                state.warnings.iter().filter(|warning| warning.level == b"Error").count().to_string()
+            }
             Some(_) => quote::portable(self.account.as_bytes()),
             None => state.variables.get(name).cloned().unwrap_or_else(|| "NULL".to_owned()),
         }
@@ -148,8 +203,14 @@ impl Session {
         let mut extras = std::mem::take(&mut self.outfit.extras);
         extras.clear();
         // Stored code may read any variable.
-        let unnamed = self.state.variables.keys().filter(|name| needs.calls_procedure && !needs.variables.contains(name));
-        extras.extend(needs.variables.iter().chain(unnamed).map(|name| (user_variable(name), self.variable(name))));
+        let unnamed = self
+            .state
+            .variables
+            .keys()
+            .filter(|name| needs.calls_procedure && !needs.variables.contains(name));
+        extras.extend(
+            needs.variables.iter().chain(unnamed).map(|name| (user_variable(name), self.variable(name))),
+        );
         self.outfit.extras = extras;
         if needs.last_insert_id {
             self.carry_last_insert_id();
@@ -193,12 +254,25 @@ impl Aftermath {
 
     /// For a connection that was given the session's `LAST_INSERT_ID()`.
     pub async fn read_all(link: &mut Link, needs: &Needs, statement: &Statement<'_>) -> Result<Aftermath> {
-        let names: Vec<&String> = needs.variables.iter().filter(|name| needs.assigns && !name.starts_with(OWN_PREFIX)).collect();
-        let columns = names.iter().map(|name| user_variable(name)).map(|name| format!(", {name}, HEX({name}), CHARSET({name}), COLLATION({name})"));
-        let found = link.query(&statement.encode(&format!("SELECT LAST_INSERT_ID(), FOUND_ROWS(){} LIMIT 1", columns.collect::<String>()))).await?;
+        let names: Vec<&String> =
+            needs.variables.iter().filter(|name| needs.assigns && !name.starts_with(OWN_PREFIX)).collect();
+        let columns = names
+            .iter()
+            .map(|name| user_variable(name))
+            .map(|name| format!(", {name}, HEX({name}), CHARSET({name}), COLLATION({name})"));
+        let found = link
+            .query(&statement.encode(&format!(
+                "SELECT LAST_INSERT_ID(), FOUND_ROWS(){} LIMIT 1",
+                columns.collect::<String>()
+            )))
+            .await?;
         let number = |column| found.text(0, column).and_then(|text| text.parse().ok());
         let value = |at: usize| {
-            let (Some(text), Some(hex), Some(charset), Some(collation)) = [0, 1, 2, 3].map(|offset| found.text(0, at + offset)).into() else { return "NULL".to_owned() };
+            let (Some(text), Some(hex), Some(charset), Some(collation)) =
+                [0, 1, 2, 3].map(|offset| found.text(0, at + offset)).into()
+            else {
+                return "NULL".to_owned();
+            };
             match found.columns[at].value_type().kind {
                 Kind::Unsigned => format!("CAST({text} AS UNSIGNED)"),
                 Kind::Decimal if !text.contains('.') => format!("{text}."),
@@ -208,7 +282,11 @@ impl Aftermath {
             }
         };
         Ok(Aftermath {
-            variables: names.iter().enumerate().map(|(index, name)| ((*name).clone(), value(2 + 4 * index))).collect(),
+            variables: names
+                .iter()
+                .enumerate()
+                .map(|(index, name)| ((*name).clone(), value(2 + 4 * index)))
+                .collect(),
             last_insert_id: number(0),
             found_rows: number(1).filter(|_| needs.counts_found_rows),
         })

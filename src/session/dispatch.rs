@@ -36,13 +36,17 @@ impl Session {
         match &shape.handling {
             Handling::Query(analysis) => Box::pin(self.run_planned(request, analysis, &shape.needs)).await,
             Handling::Change(change) => Box::pin(self.change(request, change, &shape.needs)).await,
-            Handling::AtHome { access, refusal } => match (self.relay_home(request, *access, &shape.needs).await, refusal) {
-                // A sharded table has no twin on the home shard, so a statement that really reads one fails.
-                (Err(error), Some(refusal)) if error.is(Code::NO_SUCH_TABLE) || error.is(Code::SYNTAX) => {
-                    Err(Box::pin(self.diagnose(&request.statement, refusal.clone())).await)
+            Handling::AtHome { access, refusal } => {
+                match (self.relay_home(request, *access, &shape.needs).await, refusal) {
+                    // A sharded table has no twin on the home shard, so a statement that really reads one fails.
+                    (Err(error), Some(refusal))
+                        if error.is(Code::NO_SUCH_TABLE) || error.is(Code::SYNTAX) =>
+                    {
+                        Err(Box::pin(self.diagnose(&request.statement, refusal.clone())).await)
+                    }
+                    (relayed, _) => relayed,
                 }
-                (relayed, _) => relayed,
-            },
+            }
         }
     }
 
@@ -64,14 +68,20 @@ impl Session {
         }
         match &word[..] {
             b"" => std::future::ready(Ok(self.send_ok(&Outcome::default()))).boxed(),
-            b"BEGIN" | b"COMMIT" | b"ROLLBACK" | b"SAVEPOINT" | b"RELEASE" => self.control_transaction(statement).boxed(),
+            b"BEGIN" | b"COMMIT" | b"ROLLBACK" | b"SAVEPOINT" | b"RELEASE" => {
+                self.control_transaction(statement).boxed()
+            }
             b"START" if cursor.sees("TRANSACTION") => self.control_transaction(statement).boxed(),
-            b"CREATE" | b"ALTER" | b"DROP" | b"RENAME" if !cursor.sees("PREPARE") => self.change_schema(statement).boxed(),
+            b"CREATE" | b"ALTER" | b"DROP" | b"RENAME" if !cursor.sees("PREPARE") => {
+                self.change_schema(statement).boxed()
+            }
             b"PREPARE" | b"EXECUTE" | b"DEALLOCATE" | b"DROP" => self.named_statement(statement).boxed(),
             b"SHOW" => self.show(request, cursor).boxed(),
             b"EXPLAIN" | b"DESCRIBE" | b"DESC" => self.explain(request, cursor).boxed(),
             b"TRUNCATE" => self.truncate(request, cursor).boxed(),
-            b"ANALYZE" | b"OPTIMIZE" | b"CHECK" | b"CHECKSUM" | b"REPAIR" => self.maintain(request, cursor).boxed(),
+            b"ANALYZE" | b"OPTIMIZE" | b"CHECK" | b"CHECKSUM" | b"REPAIR" => {
+                self.maintain(request, cursor).boxed()
+            }
             b"KILL" => std::future::ready(self.kill(cursor)).boxed(),
             _ => self.run_rare(request, cursor).boxed(),
         }
@@ -92,11 +102,20 @@ impl Session {
     }
 
     /// For a statement that is not parsed, and may so read only what the home shard has whole.
-    pub(super) async fn relay_unparsed(&mut self, request: Request<'_>, access: Access, needs: &Needs) -> Result<()> {
+    pub(super) async fn relay_unparsed(
+        &mut self,
+        request: Request<'_>,
+        access: Access,
+        needs: &Needs,
+    ) -> Result<()> {
         self.relay_home(request, access, needs).await.map_err(|error| {
             let word = String::from_utf8_lossy(request.statement.source(0)).to_ascii_uppercase();
             let missed_shards = error.is(Code::NO_SUCH_TABLE) && self.names_spread_table(&request.statement);
-            if missed_shards { Error::unsupported(format_args!("reading sharded tables in {word}")) } else { error }
+            if missed_shards {
+                Error::unsupported(format_args!("reading sharded tables in {word}"))
+            } else {
+                error
+            }
         })
     }
 
@@ -114,7 +133,9 @@ impl Session {
         if statement.is(0, "UNLOCK") && cursor.eat_any(&["TABLES", "TABLE"]).is_some() && cursor.is_done() {
             return Ok(self.send_ok(&Outcome::default()));
         }
-        let words = statement.excerpt(0..if statement.is_any(0, &["LOCK", "LOAD"]) { 2.min(statement.tokens.len()) } else { 1 });
+        let words = statement.excerpt(
+            0..if statement.is_any(0, &["LOCK", "LOAD"]) { 2.min(statement.tokens.len()) } else { 1 },
+        );
         let refusal = Error::unsupported(String::from_utf8_lossy(&words).to_ascii_uppercase());
         let error = self.diagnose(statement, refusal.clone()).await;
         Err(if error.is(Code::SYNTAX) { error } else { refusal })
@@ -140,11 +161,19 @@ impl Session {
             return Err(Error::new(Code::READ_ONLY, "Cannot execute statement in a READ ONLY transaction."));
         }
         // The current database may be the one to go, or one that another client has dropped.
-        let is_about_database = statement.is_any(0, &["CREATE", "DROP"]) && statement.is_any(1, &["DATABASE", "SCHEMA"]);
-        let outfit = self.outfit.changed(|settings| if is_about_database { settings.with_database(None) } else { settings });
+        let is_about_database =
+            statement.is_any(0, &["CREATE", "DROP"]) && statement.is_any(1, &["DATABASE", "SCHEMA"]);
+        let outfit = self
+            .outfit
+            .changed(|settings| if is_about_database { settings.with_database(None) } else { settings });
         let done = self.proxy.ddl.run(&statement, &outfit).await?;
-        let dropped = statement.name(statement.tokens.len() - 1).filter(|_| is_about_database && statement.is(0, "DROP"));
-        if dropped.zip(self.database()).is_some_and(|(dropped, current)| self.catalog.same_name(&dropped, current)) {
+        let dropped = statement
+            .name(statement.tokens.len() - 1)
+            .filter(|_| is_about_database && statement.is(0, "DROP"));
+        if dropped
+            .zip(self.database())
+            .is_some_and(|(dropped, current)| self.catalog.same_name(&dropped, current))
+        {
             self.outfit = outfit;
         }
         self.send_done(done);
@@ -155,9 +184,16 @@ impl Session {
         let only_query = cursor.eat_any(&["QUERY", "CONNECTION"]) == Some("QUERY");
         let id = cursor.integer()?;
         cursor.expect_end()?;
-        let target = u32::try_from(id).ok().and_then(|id| self.proxy.coordinator.activities.get(&id).map(|target| target.clone()));
-        let target = target.ok_or_else(|| Error::new(Code::UNKNOWN_THREAD, format_args!("Unknown thread id: {id}")))?;
-        if only_query { target.interrupt(Error::interrupted()) } else { target.close() }
+        let target = u32::try_from(id)
+            .ok()
+            .and_then(|id| self.proxy.coordinator.activities.get(&id).map(|target| target.clone()));
+        let target = target
+            .ok_or_else(|| Error::new(Code::UNKNOWN_THREAD, format_args!("Unknown thread id: {id}")))?;
+        if only_query {
+            target.interrupt(Error::interrupted())
+        } else {
+            target.close()
+        }
         self.activity.check()?;
         self.send_ok(&Outcome::default());
         Ok(())

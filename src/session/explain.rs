@@ -1,8 +1,8 @@
 //! EXPLAIN, and its other use as DESCRIBE.
 
 use super::context::Needs;
-use super::relay::Access;
 use super::dispatch::SHAPED;
+use super::relay::Access;
 use super::shape::Handling;
 use super::{Request, Session};
 use crate::error::{Error, Result};
@@ -26,7 +26,10 @@ impl Session {
         let text = OwnedStatement::new(outer.excerpt(cursor.rest()), outer.syntax)?;
         let lines = self.plan_lines(&text.get()).await?;
         let rows = lines.iter().map(|line| vec![self.text_cell(line)]).collect();
-        self.send_rows(&Rows { columns: vec![self.text_column("plan", 1 << 14)], rows, ..Rows::default() }, request.protocol())
+        self.send_rows(
+            &Rows { columns: vec![self.text_column("plan", 1 << 14)], rows, ..Rows::default() },
+            request.protocol(),
+        )
     }
 
     async fn plan_lines(&mut self, statement: &Statement<'_>) -> Result<Vec<String>> {
@@ -38,7 +41,8 @@ impl Session {
         let (analysis, destinations) = match (&shape.handling, shape.destination(statement)) {
             (Handling::AtHome { refusal: Some(refusal), .. }, _) => return Err(refusal.clone()),
             (Handling::AtHome { .. }, _) => {
-                let tables = prototype::tables_named(statement, &self.catalog, self.database()).map(|table| (&**table, Vec::new()));
+                let tables = prototype::tables_named(statement, &self.catalog, self.database())
+                    .map(|table| (&**table, Vec::new()));
                 return Ok(vec![explain_routed(statement, tables.collect(), 1)]);
             }
             (Handling::Query(analysis), Some((destination, _))) => (analysis, vec![destination]),
@@ -51,6 +55,10 @@ impl Session {
                 None => return Ok(vec![change.explain(statement, self.proxy.meta.cluster.ids().len())]),
             },
         };
-        Ok(vec![explain_routed(statement, analysis.partitions_at(&destinations, &self.catalog), destinations.len())])
+        Ok(vec![explain_routed(
+            statement,
+            analysis.partitions_at(&destinations, &self.catalog),
+            destinations.len(),
+        )])
     }
 }

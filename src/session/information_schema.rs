@@ -22,13 +22,30 @@ const LISTINGS: [(&str, &str); 12] = [
     ("TABLES_EXTENSIONS", "TABLE_SCHEMA"),
 ];
 /// A prototype is empty, so it has nothing true to say in these.
-const SIZES: [&str; 6] = ["TABLE_ROWS", "AVG_ROW_LENGTH", "DATA_LENGTH", "INDEX_LENGTH", "AUTO_INCREMENT", "CARDINALITY"];
+const SIZES: [&str; 6] =
+    ["TABLE_ROWS", "AVG_ROW_LENGTH", "DATA_LENGTH", "INDEX_LENGTH", "AUTO_INCREMENT", "CARDINALITY"];
 /// Marks a reference that this module wrote.
 const ALIAS: &str = "_sw_listing";
 /// After a table reference, these words are no alias.
 const FOLLOWERS: [&str; 18] = [
-    "WHERE", "JOIN", "INNER", "LEFT", "RIGHT", "CROSS", "NATURAL", "STRAIGHT_JOIN", "ON", "USING", "GROUP", "HAVING", "ORDER", "LIMIT",
-    "UNION", "EXCEPT", "INTERSECT", "FOR",
+    "WHERE",
+    "JOIN",
+    "INNER",
+    "LEFT",
+    "RIGHT",
+    "CROSS",
+    "NATURAL",
+    "STRAIGHT_JOIN",
+    "ON",
+    "USING",
+    "GROUP",
+    "HAVING",
+    "ORDER",
+    "LIMIT",
+    "UNION",
+    "EXCEPT",
+    "INTERSECT",
+    "FOR",
 ];
 
 pub(super) struct Reference {
@@ -40,37 +57,73 @@ pub(super) struct Reference {
 /// The reference that starts at this token, if one does.
 pub(super) fn reference(statement: &Statement, index: usize, database: Option<&str>) -> Option<Reference> {
     let is_schema = |name: &str| name.eq_ignore_ascii_case("information_schema");
-    let qualified = statement.is_name(index) && statement.is(index + 1, ".") && is_schema(&statement.name(index)?);
-    if !qualified && !(database.is_some_and(is_schema) && statement.is_any(index.wrapping_sub(1), &["FROM", "JOIN"])) {
+    let qualified =
+        statement.is_name(index) && statement.is(index + 1, ".") && is_schema(&statement.name(index)?);
+    if !qualified
+        && !(database.is_some_and(is_schema) && statement.is_any(index.wrapping_sub(1), &["FROM", "JOIN"]))
+    {
         return None;
     }
     let end = index + if qualified { 3 } else { 1 };
     let name = statement.name(end - 1)?;
-    let listing = LISTINGS.into_iter().find(|(table, _)| table.eq_ignore_ascii_case(&name)).filter(|_| !statement.is(end, ALIAS))?;
-    Some(if statement.is(end, ".") { Reference { span: index..end - 1, listing: None } } else { Reference { span: index..end, listing: Some(listing) } })
+    let listing = LISTINGS
+        .into_iter()
+        .find(|(table, _)| table.eq_ignore_ascii_case(&name))
+        .filter(|_| !statement.is(end, ALIAS))?;
+    Some(if statement.is(end, ".") {
+        Reference { span: index..end - 1, listing: None }
+    } else {
+        Reference { span: index..end, listing: Some(listing) }
+    })
 }
 
 impl Session {
-    pub(super) async fn logical_schema_table(&self, statement: &Statement<'_>, reference: &Reference) -> Result<Edit<'static>> {
-        let Some((table, schema)) = reference.listing else { return Ok(Edit::new(reference.span.clone(), " ")) };
+    pub(super) async fn logical_schema_table(
+        &self,
+        statement: &Statement<'_>,
+        reference: &Reference,
+    ) -> Result<Edit<'static>> {
+        let Some((table, schema)) = reference.listing else {
+            return Ok(Edit::new(reference.span.clone(), " "));
+        };
         let mut control = self.proxy.meta.cluster[HOME].control().await?;
-        let columns: Vec<(String, String, String, String, Option<String>, String)> = control.query(&format!("SHOW COLUMNS FROM information_schema.{table}")).await?;
+        let columns: Vec<(String, String, String, String, Option<String>, String)> =
+            control.query(&format!("SHOW COLUMNS FROM information_schema.{table}")).await?;
         let has_tables = columns.iter().any(|(name, ..)| name == "TABLE_NAME");
         let text = |text: &str| quote::portable(text.as_bytes());
 
         // Single and broadcast tables are listed where they really lie.
-        let (mut renamed, mut shown) = (String::new(), vec![format!("LEFT({schema}, {}) <> '{}'", physical::PREFIX.len(), physical::PREFIX)]);
+        let (mut renamed, mut shown) = (
+            String::new(),
+            vec![format!("LEFT({schema}, {}) <> '{}'", physical::PREFIX.len(), physical::PREFIX)],
+        );
         for database in self.catalog.databases() {
-            let tables = self.catalog.tables().filter(|table| table.database == database.name && !table.is_whole_at_home());
-            let (names, prototype): (Vec<String>, _) = (tables.map(|table| text(&table.name)).collect(), physical::prototype_schema(database.id));
+            let tables = self
+                .catalog
+                .tables()
+                .filter(|table| table.database == database.name && !table.is_whole_at_home());
+            let (names, prototype): (Vec<String>, _) =
+                (tables.map(|table| text(&table.name)).collect(), physical::prototype_schema(database.id));
             if !names.is_empty() && table != "SCHEMATA" {
-                renamed += &format!(" WHEN '{prototype}' THEN CONVERT({} USING utf8mb3) COLLATE utf8mb3_bin", text(&database.name));
-                shown.push(format!("{schema} = '{prototype}'{}", if has_tables { format!(" AND TABLE_NAME IN ({})", names.join(", ")) } else { String::new() }));
+                renamed += &format!(
+                    " WHEN '{prototype}' THEN CONVERT({} USING utf8mb3) COLLATE utf8mb3_bin",
+                    text(&database.name)
+                );
+                shown.push(format!(
+                    "{schema} = '{prototype}'{}",
+                    if has_tables {
+                        format!(" AND TABLE_NAME IN ({})", names.join(", "))
+                    } else {
+                        String::new()
+                    }
+                ));
             }
         }
         let item = |(name, ..): &(String, String, String, String, Option<String>, String)| match &name[..] {
             _ if renamed.is_empty() => quote::name(name),
-            _ if name.ends_with("_SCHEMA") || name == "SCHEMA_NAME" => format!("CAST(CASE {name}{renamed} ELSE {name} END AS CHAR(64)) AS {name}"),
+            _ if name.ends_with("_SCHEMA") || name == "SCHEMA_NAME" => {
+                format!("CAST(CASE {name}{renamed} ELSE {name} END AS CHAR(64)) AS {name}")
+            }
             _ if SIZES.contains(&&name[..]) => format!("IF({}, `{name}`, NULL) AS `{name}`", shown[0]),
             "VIEW_DEFINITION" => format!("IF({}, {name}, '') AS {name}", shown[0]),
             _ => quote::name(name),
@@ -78,7 +131,18 @@ impl Session {
         let items: Vec<String> = columns.iter().map(item).collect();
         let next = reference.span.end;
         let has_alias = statement.is_name(next) && !statement.is_any(next, &FOLLOWERS);
-        let alias = if has_alias { String::new() } else { quote::name(&statement.name(next - 1).ok_or_else(|| Error::internal("a listing has no name"))?) };
-        Ok(Edit::new(reference.span.clone(), format!("(SELECT {} FROM information_schema.{table} {ALIAS} WHERE {}) {alias}", items.join(", "), shown.join(" OR "))))
+        let alias = if has_alias {
+            String::new()
+        } else {
+            quote::name(&statement.name(next - 1).ok_or_else(|| Error::internal("a listing has no name"))?)
+        };
+        Ok(Edit::new(
+            reference.span.clone(),
+            format!(
+                "(SELECT {} FROM information_schema.{table} {ALIAS} WHERE {}) {alias}",
+                items.join(", "),
+                shown.join(" OR ")
+            ),
+        ))
     }
 }

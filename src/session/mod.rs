@@ -113,7 +113,12 @@ impl Proxy {
         Proxy {
             coordinator: Arc::new(Coordinator::new(meta.clone())),
             ddl: Ddl::new(meta.clone(), config.clone()),
-            executor: Arc::new(Executor::new(meta.clone(), &config.executor, metrics.spilled_bytes.clone(), workers)),
+            executor: Arc::new(Executor::new(
+                meta.clone(),
+                &config.executor,
+                metrics.spilled_bytes.clone(),
+                workers,
+            )),
             config,
             meta,
             metrics,

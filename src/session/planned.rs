@@ -47,7 +47,12 @@ fn have_drifted(then: &TableSizes, now: &TableSizes) -> bool {
 }
 
 impl Session {
-    pub(super) async fn run_planned(&mut self, request: Request<'_>, analysis: &Analysis, needs: &Needs) -> Result<()> {
+    pub(super) async fn run_planned(
+        &mut self,
+        request: Request<'_>,
+        analysis: &Analysis,
+        needs: &Needs,
+    ) -> Result<()> {
         let statement = &request.statement;
         if needs.reads_clock || analysis.route.is_none() {
             self.pin_clock();
@@ -57,7 +62,8 @@ impl Session {
         self.proxy.metrics.planned.increment(1);
         self.begin_if_due();
         let started = Instant::now();
-        let mut running = self.start_query(&planned.program, statement, outfit, analysis.lock.is_some()).await?;
+        let mut running =
+            self.start_query(&planned.program, statement, outfit, analysis.lock.is_some()).await?;
         running.deadline = self.time_limit(statement).map(|limit| (started + limit).into());
         let sent = async {
             // An error before the first row replaces the whole result, as in MySQL.
@@ -78,7 +84,11 @@ impl Session {
     }
 
     /// Runs a query of the proxy's own, inside the current transaction, and hands each batch to `take`.
-    pub(super) async fn read(&mut self, statement: &Statement<'_>, mut take: impl FnMut(&Batch, &[Type]) -> Result<()>) -> Result<()> {
+    pub(super) async fn read(
+        &mut self,
+        statement: &Statement<'_>,
+        mut take: impl FnMut(&Batch, &[Type]) -> Result<()>,
+    ) -> Result<()> {
         let analysis = self.analyze(statement, &crate::sql::parse::query(statement, statement.all())?)?;
         let outfit = self.outfit.changed(for_fragments);
         let sizes = self.proxy.meta.sizes.of(&analysis.joined_tables(), &self.catalog).await;
@@ -96,23 +106,49 @@ impl Session {
         read
     }
 
-    pub(super) fn distribute(&self, analysis: &Analysis, sizes: &TableSizes, select_limit: Option<u64>) -> Result<DistributedPlan> {
+    pub(super) fn distribute(
+        &self,
+        analysis: &Analysis,
+        sizes: &TableSizes,
+        select_limit: Option<u64>,
+    ) -> Result<DistributedPlan> {
         let broadcast_join_rows = self.proxy.config.executor.broadcast_join_rows;
-        analysis.distribute(&Circumstances { catalog: &self.catalog, sizes, broadcast_join_rows, select_limit })
+        analysis.distribute(&Circumstances {
+            catalog: &self.catalog,
+            sizes,
+            broadcast_join_rows,
+            select_limit,
+        })
     }
 
     pub(super) fn select_limit(&self) -> Option<u64> {
         self.outfit.settings.number("sql_select_limit").filter(|limit| *limit < u64::MAX)
     }
 
-    async fn planned(&mut self, request: &Request<'_>, analysis: &Analysis, needs: &Needs, outfit: &Outfit) -> Result<Arc<Planned>> {
+    async fn planned(
+        &mut self,
+        request: &Request<'_>,
+        analysis: &Analysis,
+        needs: &Needs,
+        outfit: &Outfit,
+    ) -> Result<Arc<Planned>> {
         // Every literal and variable that can change a type is part of the key.
         let statement = &request.statement;
         self.write_key(statement);
-        write_values(statement, literals(statement).filter(|token| !analysis.literals.free.contains(token)), &mut self.key);
+        write_values(
+            statement,
+            literals(statement).filter(|token| !analysis.literals.free.contains(token)),
+            &mut self.key,
+        );
         self.key.push(request.protocol() as u8);
         self.key.extend(request.arguments.into_iter().flat_map(|arguments| arguments.types()));
-        self.key.extend(self.outfit.extras.iter().take(needs.variables().len()).flat_map(|(_, value)| value.bytes().chain([0])));
+        self.key.extend(
+            self.outfit
+                .extras
+                .iter()
+                .take(needs.variables().len())
+                .flat_map(|(_, value)| value.bytes().chain([0])),
+        );
         let meta = &self.proxy.meta;
         if let Some(planned) = self.proxy.plans.get(&self.key)
             && !have_drifted(&planned.sizes, &meta.sizes.of(&planned.joined, &self.catalog).await)
@@ -120,7 +156,9 @@ impl Session {
             return Ok(planned);
         }
         if needs.assigns {
-            return Err(Error::unsupported("assigning a variable or LAST_INSERT_ID() in a query that spans partitions"));
+            return Err(Error::unsupported(
+                "assigning a variable or LAST_INSERT_ID() in a query that spans partitions",
+            ));
         }
         let header = self.header(request).await?;
         if analysis.counts_found_rows {
@@ -141,7 +179,9 @@ impl Session {
         let outfit = self.outfit.changed(|settings| prototype::settings(settings, &self.catalog));
         let mut link = self.proxy.meta.cluster[HOME].scratch(&outfit).await?;
         match request.arguments {
-            Some(arguments) => link.send_prepared(&statement.spliced(&edits, Placeholders::Keep), arguments).await?,
+            Some(arguments) => {
+                link.send_prepared(&statement.spliced(&edits, Placeholders::Keep), arguments).await?
+            }
             None => link.send(&statement.spliced(&edits, Placeholders::Fill)),
         }
         let mut columns = match link.read_rows(false).await {
@@ -151,7 +191,11 @@ impl Session {
         let (renames, has_full_join) = (Renames::of(statement, &edits), prototype::has_full_join(statement));
         for column in &mut columns {
             restore_column(column, [&renames, request.renames], &self.catalog, self.syntax.charset);
-            column.flags.remove(if has_full_join { ColumnFlags::NOT_NULL_FLAG } else { ColumnFlags::empty() });
+            column.flags.remove(if has_full_join {
+                ColumnFlags::NOT_NULL_FLAG
+            } else {
+                ColumnFlags::empty()
+            });
         }
         Ok(columns)
     }
@@ -161,27 +205,56 @@ impl Session {
         if !error.is(Code::DOES_NOT_EXIST) {
             return error;
         }
-        let message = String::from_utf8_lossy(&self.catalog.restore_names(&error.message, self.syntax.charset)).into_owned();
+        let message =
+            String::from_utf8_lossy(&self.catalog.restore_names(&error.message, self.syntax.charset))
+                .into_owned();
         let sql = "SELECT 1 FROM information_schema.routines WHERE ? LIKE CONCAT('% ', routine_schema, '.', routine_name, ' %')";
-        let found = async { self.proxy.meta.cluster[HOME].control().await?.select::<u8>(sql, (message,)).await };
-        if found.await.is_ok_and(|rows| !rows.is_empty()) { Error::unsupported("stored functions in a query that spans partitions") } else { error }
+        let found =
+            async { self.proxy.meta.cluster[HOME].control().await?.select::<u8>(sql, (message,)).await };
+        if found.await.is_ok_and(|rows| !rows.is_empty()) {
+            Error::unsupported("stored functions in a query that spans partitions")
+        } else {
+            error
+        }
     }
 
     /// From the MAX_EXECUTION_TIME hint, or else the variable.
     fn time_limit(&self, statement: &Statement) -> Option<Duration> {
         let hints = String::from_utf8_lossy(statement.after(0)).to_ascii_uppercase();
-        let hinted = hints.split_once("/*+").and_then(|(_, hints)| hints.split_once("MAX_EXECUTION_TIME")?.1.split(['(', ')']).nth(1)?.trim().parse().ok());
-        hinted.or_else(|| self.outfit.settings.number("max_execution_time")).filter(|limit| *limit > 0).map(Duration::from_millis)
+        let hinted = hints.split_once("/*+").and_then(|(_, hints)| {
+            hints.split_once("MAX_EXECUTION_TIME")?.1.split(['(', ')']).nth(1)?.trim().parse().ok()
+        });
+        hinted
+            .or_else(|| self.outfit.settings.number("max_execution_time"))
+            .filter(|limit| *limit > 0)
+            .map(Duration::from_millis)
     }
 
-    async fn start_query(&mut self, program: &Program, statement: &Statement<'_>, outfit: Outfit, is_locking: bool) -> Result<Running> {
+    async fn start_query(
+        &mut self,
+        program: &Program,
+        statement: &Statement<'_>,
+        outfit: Outfit,
+        is_locking: bool,
+    ) -> Result<Running> {
         let proxy = &self.proxy;
         let (wanted, is_one_read) = program.wanted_links(statement, proxy.meta.cluster.ids().len());
         let links = match &mut self.state.transaction {
             Some(transaction) => transaction.lend(&outfit, &wanted, is_locking).await?,
             // Two connections of one query could wait for each other's locks.
-            None if is_locking => ReadLinks::open(&proxy.coordinator, &self.activity, &outfit, &wanted.iter().map(|count| 1.min(*count)).collect::<Vec<_>>(), is_one_read).await?,
-            None => ReadLinks::open(&proxy.coordinator, &self.activity, &outfit, &wanted, is_one_read).await?,
+            None if is_locking => {
+                ReadLinks::open(
+                    &proxy.coordinator,
+                    &self.activity,
+                    &outfit,
+                    &wanted.iter().map(|count| 1.min(*count)).collect::<Vec<_>>(),
+                    is_one_read,
+                )
+                .await?
+            }
+            None => {
+                ReadLinks::open(&proxy.coordinator, &self.activity, &outfit, &wanted, is_one_read).await?
+            }
         };
         let context = Context::new(&proxy.executor, statement, outfit, links);
         Ok(Running { batches: program.run(&context), context, deadline: None })

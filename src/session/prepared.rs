@@ -19,8 +19,22 @@ use crate::wire::{Fields, Outcome};
 /// MySQL's default `max_prepared_stmt_count`, here for each session.
 const MAX_STATEMENTS: usize = 16_382;
 /// The proxy reads these itself, and some have syntax that MySQL lacks. They are checked when they run.
-const OWN: [&str; 14] =
-    ["BEGIN", "START", "COMMIT", "ROLLBACK", "SAVEPOINT", "RELEASE", "CREATE", "ALTER", "DROP", "SHOW", "EXPLAIN", "DESCRIBE", "DESC", "KILL"];
+const OWN: [&str; 14] = [
+    "BEGIN",
+    "START",
+    "COMMIT",
+    "ROLLBACK",
+    "SAVEPOINT",
+    "RELEASE",
+    "CREATE",
+    "ALTER",
+    "DROP",
+    "SHOW",
+    "EXPLAIN",
+    "DESCRIBE",
+    "DESC",
+    "KILL",
+];
 
 pub(super) struct PreparedStatement {
     text: Arc<OwnedStatement>,
@@ -36,7 +50,10 @@ fn placeholders(statement: &Statement) -> usize {
 }
 
 fn unknown(name: impl std::fmt::Display, command: &str) -> Error {
-    Error::new(Code::UNKNOWN_STATEMENT, format_args!("Unknown prepared statement handler ({name}) given to {command}"))
+    Error::new(
+        Code::UNKNOWN_STATEMENT,
+        format_args!("Unknown prepared statement handler ({name}) given to {command}"),
+    )
 }
 
 fn check_count(count: usize) -> Result<()> {
@@ -53,7 +70,13 @@ impl Session {
         self.update_status();
         self.reply.prepared(self.state.statements_prepared, &described.parameters, &described.columns);
         let (parameters, database) = (described.parameters.len(), self.database().map(str::to_owned));
-        let statement = PreparedStatement { text: Arc::new(text), parameters, bindings: Bindings::default(), database, is_too_long: false };
+        let statement = PreparedStatement {
+            text: Arc::new(text),
+            parameters,
+            bindings: Bindings::default(),
+            database,
+            is_too_long: false,
+        };
         self.state.statements.insert(self.state.statements_prepared, statement);
         Ok(())
     }
@@ -62,9 +85,14 @@ impl Session {
     async fn describe(&mut self, statement: &Statement<'_>) -> Result<Arc<Prepared>> {
         self.refresh_catalog();
         if statement.is_any(0, &OWN) {
-            return Ok(Arc::new(Prepared { parameters: vec![self.text_column("?", 0); placeholders(statement)], columns: Vec::new() }));
+            return Ok(Arc::new(Prepared {
+                parameters: vec![self.text_column("?", 0); placeholders(statement)],
+                columns: Vec::new(),
+            }));
         }
-        let key = [&self.catalog.version.to_le_bytes(), &self.outfit.settings.id().to_le_bytes(), statement.text].concat();
+        let key =
+            [&self.catalog.version.to_le_bytes(), &self.outfit.settings.id().to_le_bytes(), statement.text]
+                .concat();
         if let Some(described) = self.proxy.descriptions.get(&key) {
             return Ok(described);
         }
@@ -76,10 +104,18 @@ impl Session {
         let text = text.get();
         let on_prototypes = self.names_spread_table(&text) || prototype::has_full_join(&text);
         let edits = if on_prototypes { prototype::edits(&text, &self.catalog) } else { Vec::new() };
-        let outfit = self.outfit.changed(|settings| if on_prototypes { prototype::settings(settings, &self.catalog) } else { settings });
-        let mut described = self.proxy.meta.cluster[HOME].scratch(&outfit).await?.describe(&text.spliced(&edits, Placeholders::Keep)).await?;
+        let outfit = self.outfit.changed(|settings| {
+            if on_prototypes { prototype::settings(settings, &self.catalog) } else { settings }
+        });
+        let mut described = self.proxy.meta.cluster[HOME]
+            .scratch(&outfit)
+            .await?
+            .describe(&text.spliced(&edits, Placeholders::Keep))
+            .await?;
         let renames = Renames::of(&text, &edits);
-        described.columns.iter_mut().for_each(|column| restore_column(column, [&renames, &substituted], &self.catalog, self.syntax.charset));
+        described.columns.iter_mut().for_each(|column| {
+            restore_column(column, [&renames, &substituted], &self.catalog, self.syntax.charset)
+        });
         Ok(self.proxy.descriptions.insert(&key, described))
     }
 
@@ -88,13 +124,23 @@ impl Session {
         self.state.statements.get_mut(&id).ok_or_else(|| unknown(id, command))
     }
 
-    pub(super) async fn execute_prepared(&mut self, mut fields: Fields<'_>, arguments: &mut Arguments) -> Result<()> {
+    pub(super) async fn execute_prepared(
+        &mut self,
+        mut fields: Fields<'_>,
+        arguments: &mut Arguments,
+    ) -> Result<()> {
         let settings = self.outfit.settings.clone();
         let prepared = self.find_prepared(&mut fields, "mysqld_stmt_execute")?;
         // A cursor is not opened; the client sees that in the status, and reads the rows at once.
-        fields.bytes(5).and_then(|_| prepared.bindings.bind(prepared.parameters, fields, arguments)).ok_or_else(Error::malformed_packet)?;
+        fields
+            .bytes(5)
+            .and_then(|_| prepared.bindings.bind(prepared.parameters, fields, arguments))
+            .ok_or_else(Error::malformed_packet)?;
         if prepared.is_too_long {
-            return Err(Error::new(Code::INTERNAL, "A parameter sent as long data is longer than 'max_allowed_packet' bytes"));
+            return Err(Error::new(
+                Code::INTERNAL,
+                "A parameter sent as long data is longer than 'max_allowed_packet' bytes",
+            ));
         }
         let text = prepared.text.clone();
         let statement = Statement { parameters: &arguments.values, ..text.get().without_terminator() };
@@ -102,7 +148,8 @@ impl Session {
         if prepared.database.as_deref() == settings.database() {
             return self.run(request).await;
         }
-        self.outfit.settings = Arc::new(Settings::clone(&settings).with_database(prepared.database.as_deref()));
+        self.outfit.settings =
+            Arc::new(Settings::clone(&settings).with_database(prepared.database.as_deref()));
         let ran = self.run_nested(request).await;
         self.outfit = self.outfit.changed(|now| now.with_database(settings.database()));
         ran
@@ -137,19 +184,25 @@ impl Session {
     /// PREPARE, EXECUTE and DEALLOCATE PREPARE.
     pub(super) async fn named_statement(&mut self, statement: Statement<'_>) -> Result<()> {
         let mut cursor = statement.cursor(statement.all());
-        let verb = cursor.eat_any(&["PREPARE", "EXECUTE", "DEALLOCATE PREPARE", "DROP PREPARE"]).ok_or_else(|| cursor.unexpected())?;
+        let verb = cursor
+            .eat_any(&["PREPARE", "EXECUTE", "DEALLOCATE PREPARE", "DROP PREPARE"])
+            .ok_or_else(|| cursor.unexpected())?;
         let name = cursor.name()?.to_lowercase();
         if cursor.eat_any(&["FROM", "USING"]).is_none() {
             cursor.expect_end()?;
         }
-        let operands = cursor.clone().items().map(|item| self.operand(&statement, item)).collect::<Result<Vec<_>>>()?;
+        let operands =
+            cursor.clone().items().map(|item| self.operand(&statement, item)).collect::<Result<Vec<_>>>()?;
         match (verb, &operands[..]) {
             ("PREPARE", [Literal::Text(text) | Literal::Binary(text)]) => {
                 self.state.named_statements.remove(&name);
                 check_count(self.state.named_statements.len())?;
                 let text = OwnedStatement::new(text.to_vec(), self.syntax)?;
                 if text.get().is_any(0, &["PREPARE", "EXECUTE", "DEALLOCATE"]) {
-                    return Err(Error::new(Code(1295, *b"HY000"), "This command is not supported in the prepared statement protocol yet"));
+                    return Err(Error::new(
+                        Code(1295, *b"HY000"),
+                        "This command is not supported in the prepared statement protocol yet",
+                    ));
                 }
                 self.describe(&text.get().without_terminator()).await?;
                 self.state.named_statements.insert(name, text);
@@ -157,14 +210,23 @@ impl Session {
             }
             ("PREPARE", _) => return Err(cursor.unexpected()),
             ("EXECUTE", _) => {
-                let text = self.state.named_statements.get(&name).ok_or_else(|| unknown(&name, verb))?.clone();
+                let text =
+                    self.state.named_statements.get(&name).ok_or_else(|| unknown(&name, verb))?.clone();
                 if placeholders(&text.get()) != operands.len() {
                     return Err(Error::new(Code::WRONG_ARGUMENTS, "Incorrect arguments to EXECUTE"));
                 }
-                return self.run_nested(Request::new(Statement { parameters: &operands, ..text.get().without_terminator() }, None)).await;
+                return self
+                    .run_nested(Request::new(
+                        Statement { parameters: &operands, ..text.get().without_terminator() },
+                        None,
+                    ))
+                    .await;
             }
             _ => {
-                self.state.named_statements.remove(&name).ok_or_else(|| unknown(&name, "DEALLOCATE PREPARE"))?;
+                self.state
+                    .named_statements
+                    .remove(&name)
+                    .ok_or_else(|| unknown(&name, "DEALLOCATE PREPARE"))?;
                 self.send_ok(&Outcome::default());
             }
         }
@@ -174,16 +236,27 @@ impl Session {
     /// A literal, or the value of a user variable.
     fn operand(&self, statement: &Statement, item: crate::sql::Span) -> Result<Literal<'static>> {
         if statement.kind(item.start) != Some(TokenKind::UserVariable) || item.len() != 1 {
-            return statement.constant(item.clone()).map(Literal::into_owned).ok_or_else(|| statement.cursor(item).unexpected());
+            return statement
+                .constant(item.clone())
+                .map(Literal::into_owned)
+                .ok_or_else(|| statement.cursor(item).unexpected());
         }
-        let Some(sql) = statement.name(item.start).and_then(|name| self.state.variables.get(&name.to_lowercase())) else { return Ok(Literal::Null) };
+        let Some(sql) =
+            statement.name(item.start).and_then(|name| self.state.variables.get(&name.to_lowercase()))
+        else {
+            return Ok(Literal::Null);
+        };
         let value = OwnedStatement::new(sql.clone().into(), Syntax::PLAIN)?;
         let value = value.get();
         Ok(match (value.constant(value.all()), value.all().find_map(|token| value.literal(token))) {
-            (None, Some(Literal::Hex(bytes))) => match crate::value::Charset::named(&String::from_utf8_lossy(&value.source(0)[1..])) {
-                Some(charset) if !value.is(0, "_binary") => Literal::Text(statement.encode(&charset.decode(&bytes)).into()),
-                _ => Literal::Binary(bytes.into()),
-            },
+            (None, Some(Literal::Hex(bytes))) => {
+                match crate::value::Charset::named(&String::from_utf8_lossy(&value.source(0)[1..])) {
+                    Some(charset) if !value.is(0, "_binary") => {
+                        Literal::Text(statement.encode(&charset.decode(&bytes)).into())
+                    }
+                    _ => Literal::Binary(bytes.into()),
+                }
+            }
             (whole, inner) => whole.or(inner).map_or(Literal::Null, Literal::into_owned),
         })
     }

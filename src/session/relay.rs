@@ -29,11 +29,23 @@ struct Ending {
 }
 
 impl Session {
-    pub(super) async fn relay_home(&mut self, request: Request<'_>, access: Access, needs: &Needs) -> Result<()> {
-        self.relay(request, &Destination { shard: HOME, edits: Vec::new(), schema: None }, access, needs).await
+    pub(super) async fn relay_home(
+        &mut self,
+        request: Request<'_>,
+        access: Access,
+        needs: &Needs,
+    ) -> Result<()> {
+        self.relay(request, &Destination { shard: HOME, edits: Vec::new(), schema: None }, access, needs)
+            .await
     }
 
-    pub(super) async fn relay(&mut self, request: Request<'_>, destination: &Destination<'_>, access: Access, needs: &Needs) -> Result<()> {
+    pub(super) async fn relay(
+        &mut self,
+        request: Request<'_>,
+        destination: &Destination<'_>,
+        access: Access,
+        needs: &Needs,
+    ) -> Result<()> {
         self.proxy.metrics.routed.increment(1);
         if needs.may_touch_tables {
             self.begin_if_due();
@@ -52,14 +64,17 @@ impl Session {
                 transaction.link(destination.shard, &self.outfit).await?
             }
             None => {
-                own_link = self.proxy.coordinator.link(destination.shard, &self.outfit, &self.activity).await?;
+                own_link =
+                    self.proxy.coordinator.link(destination.shard, &self.outfit, &self.activity).await?;
                 &mut own_link
             }
         };
         link.is_retired |= needs.calls_procedure;
         let statement = &request.statement;
         match request.arguments {
-            None => link.send_command(command::QUERY, |out| statement.splice(&destination.edits, Placeholders::Fill, out)),
+            None => link.send_command(command::QUERY, |out| {
+                statement.splice(&destination.edits, Placeholders::Fill, out)
+            }),
             Some(arguments) => {
                 self.key.clear();
                 statement.splice(&destination.edits, Placeholders::Keep, &mut self.key);
@@ -71,7 +86,10 @@ impl Session {
             ending.warnings = link.warnings(&ending.outcome).await?;
         }
         // An explicit id shows in the OK packet too, so only the shard can tell whether the function changed.
-        if needs.assigns || needs.counts_found_rows || needs.last_insert_id && ending.outcome.last_insert_id != 0 {
+        if needs.assigns
+            || needs.counts_found_rows
+            || needs.last_insert_id && ending.outcome.last_insert_id != 0
+        {
             ending.aftermath = Box::pin(Aftermath::read(link, needs, statement)).await?;
         }
         self.end_relay(ending);
@@ -88,7 +106,13 @@ impl Session {
     }
 }
 
-async fn forward(link: &mut Link, reply: &mut Reply, request: &Request<'_>, edits: &[Edit<'_>], catalog: &Catalog) -> Result<Ending> {
+async fn forward(
+    link: &mut Link,
+    reply: &mut Reply,
+    request: &Request<'_>,
+    edits: &[Edit<'_>],
+    catalog: &Catalog,
+) -> Result<Ending> {
     let mut rows = 0;
     loop {
         let (outcome, rows) = match link.next().await? {
@@ -124,18 +148,31 @@ async fn forward(link: &mut Link, reply: &mut Reply, request: &Request<'_>, edit
     }
 }
 
-fn forward_column(payload: &[u8], reply: &mut Reply, request: &Request, edits: &[Edit], catalog: &Catalog) -> Result<()> {
+fn forward_column(
+    payload: &[u8],
+    reply: &mut Reply,
+    request: &Request,
+    edits: &[Edit],
+    catalog: &Catalog,
+) -> Result<()> {
     let (schema, rest) = ColumnDefinition::split_schema(payload).ok_or_else(Error::malformed_packet)?;
     let charset: Charset = request.statement.syntax.charset;
     if physical::mentions_physical_name(rest) {
         let mut column = ColumnDefinition::parse(payload).ok_or_else(Error::malformed_packet)?;
-        restore_column(&mut column, [&Renames::of(&request.statement, edits), request.renames], catalog, charset);
+        restore_column(
+            &mut column,
+            [&Renames::of(&request.statement, edits), request.renames],
+            catalog,
+            charset,
+        );
         reply.writer.packet(|out| column.write(out));
         return Ok(());
     }
     reply.writer.packet(|out| {
         out.put_string(b"def");
-        out.put_string(&catalog.logical_name(schema).map_or(schema.into(), |name| charset.encode(name.as_bytes())));
+        out.put_string(
+            &catalog.logical_name(schema).map_or(schema.into(), |name| charset.encode(name.as_bytes())),
+        );
         out.extend_from_slice(rest);
     });
     Ok(())

@@ -12,7 +12,10 @@ impl Session {
         let (status, transaction) = (&mut self.reply.status, self.state.transaction.as_ref());
         status.set(Status::SERVER_STATUS_AUTOCOMMIT, !self.state.manual_commit);
         status.set(Status::SERVER_STATUS_IN_TRANS, transaction.is_some());
-        status.set(Status::SERVER_STATUS_IN_TRANS_READONLY, transaction.is_some_and(|transaction| transaction.mode.read_only));
+        status.set(
+            Status::SERVER_STATUS_IN_TRANS_READONLY,
+            transaction.is_some_and(|transaction| transaction.mode.read_only),
+        );
         status.set(Status::SERVER_STATUS_NO_BACKSLASH_ESCAPES, !self.syntax.backslash_escapes);
     }
 
@@ -34,7 +37,10 @@ impl Session {
     }
 
     pub(super) fn keep_warnings(&mut self, warnings: Vec<Warning>) {
-        let restored = |warning: Warning| Warning { message: self.catalog.restore_names(&warning.message, self.syntax.charset).into_owned(), ..warning };
+        let restored = |warning: Warning| Warning {
+            message: self.catalog.restore_names(&warning.message, self.syntax.charset).into_owned(),
+            ..warning
+        };
         self.state.warnings = warnings.into_iter().map(restored).collect();
     }
 
@@ -54,8 +60,16 @@ impl Session {
 
     pub(super) fn text_column(&self, name: &str, length: u32) -> ColumnDefinition {
         let settings = &self.outfit.settings;
-        let collation = settings.get("collation_connection").and_then(CollationName::named).unwrap_or(CollationName::UTF8MB4_GENERAL);
-        let column = ColumnDefinition::new(name, ColumnType::MYSQL_TYPE_VAR_STRING, collation.id(), length * collation.bytes_per_character());
+        let collation = settings
+            .get("collation_connection")
+            .and_then(CollationName::named)
+            .unwrap_or(CollationName::UTF8MB4_GENERAL);
+        let column = ColumnDefinition::new(
+            name,
+            ColumnType::MYSQL_TYPE_VAR_STRING,
+            collation.id(),
+            length * collation.bytes_per_character(),
+        );
         ColumnDefinition { decimals: 31, flags: ColumnFlags::NOT_NULL_FLAG, ..column }
     }
 

@@ -13,8 +13,18 @@ use crate::sql::{Placeholders, Span, Statement, Syntax, TokenKind};
 const CHARACTER_SETS: [&str; 3] = ["character_set_client", "character_set_results", "collation_connection"];
 /// These describe one connection or one statement, and mean nothing on a pooled connection.
 const UNPOOLABLE: [&str; 12] = [
-    "completion_type", "gtid_next", "insert_id", "last_insert_id", "identity", "rand_seed1", "rand_seed2", "pseudo_thread_id",
-    "pseudo_replica_mode", "resultset_metadata", "xa_detach_on_prepare", "sql_generate_invisible_primary_key",
+    "completion_type",
+    "gtid_next",
+    "insert_id",
+    "last_insert_id",
+    "identity",
+    "rand_seed1",
+    "rand_seed2",
+    "pseudo_thread_id",
+    "pseudo_replica_mode",
+    "resultset_metadata",
+    "xa_detach_on_prepare",
+    "sql_generate_invisible_primary_key",
 ];
 
 /// The session variables that one assignment changes.
@@ -30,7 +40,10 @@ fn targets(statement: &Statement, assignment: Span) -> Result<Vec<String>> {
     let name = statement.name(cursor.at).ok_or_else(|| cursor.unexpected())?.to_lowercase();
     let name = name.trim_start_matches("session.").trim_start_matches("local.").trim_matches('`');
     let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    let is_other_statement = matches!(name, "global" | "persist" | "persist_only" | "password" | "role" | "default" | "resource" | "statement");
+    let is_other_statement = matches!(
+        name,
+        "global" | "persist" | "persist_only" | "password" | "role" | "default" | "resource" | "statement"
+    );
     if !is_plain || is_other_statement || UNPOOLABLE.contains(&name) {
         return Err(Error::unsupported(format_args!("SET {}", name.to_uppercase())));
     }
@@ -44,7 +57,11 @@ impl Session {
         if let Some(scope) = cursor.eat_any(&["TRANSACTION", "SESSION TRANSACTION", "LOCAL TRANSACTION"]) {
             return self.set_transaction(cursor, scope != "TRANSACTION");
         }
-        let names = cursor.items().map(|assignment| targets(statement, assignment)).collect::<Result<Vec<_>>>()?.concat();
+        let names = cursor
+            .items()
+            .map(|assignment| targets(statement, assignment))
+            .collect::<Result<Vec<_>>>()?
+            .concat();
         if names.is_empty() {
             return self.relay_unparsed(request, Access::Read, needs).await;
         }
@@ -56,16 +73,29 @@ impl Session {
         let warnings = link.warnings(&outcome).await?;
         let list: Vec<String> = names.iter().map(|name| format!("@@session.{name}")).collect();
         let found = link.query(format!("SELECT {} LIMIT 1", list.join(", ")).as_bytes()).await?;
-        let aftermath = if needs.assigns { Aftermath::read(&mut link, needs, statement).await? } else { Aftermath::default() };
+        let aftermath = if needs.assigns {
+            Aftermath::read(&mut link, needs, statement).await?
+        } else {
+            Aftermath::default()
+        };
 
-        let (mut settings, mut manual_commit) = (Settings::clone(&self.outfit.settings), self.state.manual_commit);
+        let (mut settings, mut manual_commit) =
+            (Settings::clone(&self.outfit.settings), self.state.manual_commit);
         for (index, name) in names.iter().enumerate() {
             match found.text(0, index) {
-                value if name == "autocommit" => manual_commit = matches!(value.as_deref(), Some("0" | "OFF")),
+                value if name == "autocommit" => {
+                    manual_commit = matches!(value.as_deref(), Some("0" | "OFF"))
+                }
                 // DEFAULT reads back as the present time, which must not stay fixed.
-                _ if name == "timestamp" && statement.all().any(|token| statement.is_any(token, &["DEFAULT", "0"])) => settings = settings.without(name),
+                _ if name == "timestamp"
+                    && statement.all().any(|token| statement.is_any(token, &["DEFAULT", "0"])) =>
+                {
+                    settings = settings.without(name)
+                }
                 None => settings = settings.with(name, Setting::Null),
-                Some(value) if found.columns[index].value_type().kind.is_number() => settings = settings.with(name, Setting::Number(value)),
+                Some(value) if found.columns[index].value_type().kind.is_number() => {
+                    settings = settings.with(name, Setting::Number(value))
+                }
                 Some(value) => settings = settings.with(name, Setting::Text(value)),
             }
         }

@@ -24,13 +24,20 @@ pub(super) struct Shape {
 
 pub(super) enum Handling {
     /// As written. `refusal` says why the planner could not take it, should it turn out to read sharded tables.
-    AtHome { access: Access, refusal: Option<Error> },
+    AtHome {
+        access: Access,
+        refusal: Option<Error>,
+    },
     Query(Analysis),
     Change(Box<ChangeShape>),
 }
 
 /// Appends the values of these literals, to be part of a key.
-pub(super) fn write_values(statement: &Statement, tokens: impl IntoIterator<Item = usize>, out: &mut Vec<u8>) {
+pub(super) fn write_values(
+    statement: &Statement,
+    tokens: impl IntoIterator<Item = usize>,
+    out: &mut Vec<u8>,
+) {
     for token in tokens {
         let start = out.len();
         statement.write_token(token, out);
@@ -47,7 +54,9 @@ impl Shape {
     pub fn destination(&self, statement: &Statement) -> Option<(Destination<'_>, Access)> {
         let (analysis, access) = match &self.handling {
             Handling::AtHome { .. } => return None,
-            Handling::Query(analysis) => (analysis, if analysis.lock.is_some() { Access::LockingRead } else { Access::Read }),
+            Handling::Query(analysis) => {
+                (analysis, if analysis.lock.is_some() { Access::LockingRead } else { Access::Read })
+            }
             Handling::Change(change) => (change.routable()?, Access::Write),
         };
         Some((analysis.route.as_ref()?.destination(statement)?, access))
@@ -100,7 +109,9 @@ impl Session {
             Handling::Query(analysis) => Some(analysis),
             Handling::Change(change) => change.analysis.as_ref(),
         };
-        let tokens: Vec<usize> = literals(statement).filter(|token| analysis.is_some_and(|analysis| !analysis.literals.operands.contains(token))).collect();
+        let tokens: Vec<usize> = literals(statement)
+            .filter(|token| analysis.is_some_and(|analysis| !analysis.literals.operands.contains(token)))
+            .collect();
         let mut values = Vec::new();
         write_values(statement, tokens.iter().copied(), &mut values);
         Ok(self.proxy.shapes.insert(&self.key, Shape { pinned: (tokens, values), needs, handling }))
@@ -109,15 +120,28 @@ impl Session {
     fn handling(&self, statement: &Statement, needs: &Needs) -> Result<Handling> {
         let mut cursor = statement.cursor(statement.all());
         cursor.until(&["SELECT", "UPDATE", "DELETE"]);
-        let writes = cursor.sees("UPDATE") && !statement.is(cursor.at.wrapping_sub(1), "FOR") || cursor.sees("DELETE");
-        let at_home = |refusal| Handling::AtHome { access: if writes { Access::Write } else if needs.locks { Access::LockingRead } else { Access::Read }, refusal };
+        let writes =
+            cursor.sees("UPDATE") && !statement.is(cursor.at.wrapping_sub(1), "FOR") || cursor.sees("DELETE");
+        let at_home = |refusal| Handling::AtHome {
+            access: if writes {
+                Access::Write
+            } else if needs.locks {
+                Access::LockingRead
+            } else {
+                Access::Read
+            },
+            refusal,
+        };
         let mut named = prototype::spread_tables_named(statement, &self.catalog, self.database()).peekable();
         let is_own_syntax = prototype::has_full_join(statement);
         if named.peek().is_none() && !is_own_syntax {
             return Ok(at_home(None));
         }
         if writes {
-            return Ok(self.change_shape(statement, needs)?.map_or_else(|| at_home(Some(Error::unsupported("reading sharded tables while changing a single table"))), Handling::Change));
+            return Ok(self.change_shape(statement, needs)?.map_or_else(
+                || at_home(Some(Error::unsupported("reading sharded tables while changing a single table"))),
+                Handling::Change,
+            ));
         }
         if named.all(|table| table.layout == Layout::Broadcast) && !is_own_syntax {
             return Ok(at_home(None));
@@ -139,7 +163,8 @@ impl Session {
     }
 
     pub(super) fn names_sharded_table(&self, statement: &Statement) -> bool {
-        prototype::tables_named(statement, &self.catalog, self.database()).any(|table| !table.is_whole_at_home())
+        prototype::tables_named(statement, &self.catalog, self.database())
+            .any(|table| !table.is_whole_at_home())
     }
 
     /// Has MySQL check the statement, without running it.
@@ -157,7 +182,10 @@ impl Session {
         match self.check_on_prototypes(statement).await {
             Err(error) => self.blame_stored_function(error).await,
             _ if refusal.is(Code::UNSUPPORTED) => refusal,
-            _ => Error::unsupported(format_args!("this statement over sharded tables: {}", String::from_utf8_lossy(&refusal.message))),
+            _ => Error::unsupported(format_args!(
+                "this statement over sharded tables: {}",
+                String::from_utf8_lossy(&refusal.message)
+            )),
         }
     }
 }

@@ -14,7 +14,9 @@ use crate::wire::ColumnType;
 
 impl Session {
     pub(super) async fn show(&mut self, request: Request<'_>, mut cursor: Cursor<'_>) -> Result<()> {
-        if let Some(kind) = cursor.eat_any(&["WARNINGS", "ERRORS", "COUNT ( * ) WARNINGS", "COUNT ( * ) ERRORS"]) {
+        if let Some(kind) =
+            cursor.eat_any(&["WARNINGS", "ERRORS", "COUNT ( * ) WARNINGS", "COUNT ( * ) ERRORS"])
+        {
             return self.show_warnings(request, cursor, kind);
         }
         self.state.warnings.clear();
@@ -29,13 +31,17 @@ impl Session {
         }
         if cursor.eat_any(&["DATABASES", "SCHEMAS"]).is_some() {
             let mut rows = self.ask_home(&request, &[], false).await?;
-            rows.rows.retain(|row| !row[0].as_ref().is_some_and(|name| name.starts_with(physical::PREFIX.as_bytes())));
+            rows.rows.retain(|row| {
+                !row[0].as_ref().is_some_and(|name| name.starts_with(physical::PREFIX.as_bytes()))
+            });
             return self.send_rows(&rows, request.protocol());
         }
         if let Some(kind) = cursor.eat_any(&["TABLES", "TABLE STATUS"]) {
             return self.show_tables(request, cursor, kind == "TABLE STATUS").await;
         }
-        let about_table = cursor.eat_any(&["COLUMNS", "FIELDS", "INDEX", "INDEXES", "KEYS"]).and_then(|_| cursor.eat_any(&["FROM", "IN"]));
+        let about_table = cursor
+            .eat_any(&["COLUMNS", "FIELDS", "INDEX", "INDEXES", "KEYS"])
+            .and_then(|_| cursor.eat_any(&["FROM", "IN"]));
         if about_table.or_else(|| cursor.eat_any(&["CREATE TABLE", "CREATE VIEW"])).is_some() {
             return self.show_about_table(request, cursor).await;
         }
@@ -48,7 +54,9 @@ impl Session {
 
     /// Runs the statement outside any transaction, on the prototypes or on the real schemas.
     async fn ask_home(&self, request: &Request<'_>, edits: &[Edit<'_>], on_prototypes: bool) -> Result<Rows> {
-        let outfit = self.outfit.changed(|settings| if on_prototypes { prototype::settings(settings, &self.catalog) } else { settings });
+        let outfit = self.outfit.changed(|settings| {
+            if on_prototypes { prototype::settings(settings, &self.catalog) } else { settings }
+        });
         let mut link = self.proxy.meta.cluster[HOME].scratch(&outfit).await?;
         let mut rows = link.query(&request.statement.spliced(edits, Placeholders::Fill)).await?;
         let names = rows.columns.iter_mut().flat_map(|column| [&mut column.name, &mut column.original_name]);
@@ -59,27 +67,54 @@ impl Session {
     }
 
     pub(super) fn find_table(&self, name: &WrittenName) -> Result<Option<&std::sync::Arc<Table>>> {
-        Ok(self.catalog.table(name.database.as_deref().or(self.database()).ok_or_else(Error::no_database)?, &name.table))
+        Ok(self
+            .catalog
+            .table(name.database.as_deref().or(self.database()).ok_or_else(Error::no_database)?, &name.table))
     }
 
-    async fn show_tables(&mut self, request: Request<'_>, mut cursor: Cursor<'_>, with_status: bool) -> Result<()> {
+    async fn show_tables(
+        &mut self,
+        request: Request<'_>,
+        mut cursor: Cursor<'_>,
+        with_status: bool,
+    ) -> Result<()> {
         let named = cursor.eat_any(&["FROM", "IN"]).map(|_| cursor.name()).transpose()?;
-        let Some(database) = named.as_deref().or(self.database()).and_then(|name| self.catalog.database(name)).cloned() else {
+        let Some(database) =
+            named.as_deref().or(self.database()).and_then(|name| self.catalog.database(name)).cloned()
+        else {
             return self.show_at_home(request).await;
         };
         let (schema, statement) = (physical::prototype_schema(database.id), &request.statement);
-        let is_listing_column = |index: &usize| statement.name(*index).is_some_and(|name| name.eq_ignore_ascii_case(&format!("Tables_in_{}", database.name)));
-        let columns = cursor.rest().filter(is_listing_column).map(|index| Edit::new(index..index + 1, format!("`Tables_in_{schema}`")));
-        let edits: Vec<Edit> = named.map(|_| Edit::new(cursor.at - 1..cursor.at, format!("`{schema}`"))).into_iter().chain(columns).collect();
+        let is_listing_column = |index: &usize| {
+            statement
+                .name(*index)
+                .is_some_and(|name| name.eq_ignore_ascii_case(&format!("Tables_in_{}", database.name)))
+        };
+        let columns = cursor
+            .rest()
+            .filter(is_listing_column)
+            .map(|index| Edit::new(index..index + 1, format!("`Tables_in_{schema}`")));
+        let edits: Vec<Edit> = named
+            .map(|_| Edit::new(cursor.at - 1..cursor.at, format!("`{schema}`")))
+            .into_iter()
+            .chain(columns)
+            .collect();
         let mut rows = self.ask_home(&request, &edits, true).await?;
         if with_status {
             // A prototype knows no sizes: take the row of the real table, or leave them unknown.
             let real = self.ask_home(&request, &[], false).await?;
-            let is_size = |name: &[u8]| [&b"Rows"[..], b"Avg_row_length", b"Data_length", b"Index_length", b"Auto_increment"].contains(&name);
+            let is_size = |name: &[u8]| {
+                [&b"Rows"[..], b"Avg_row_length", b"Data_length", b"Index_length", b"Auto_increment"]
+                    .contains(&name)
+            };
             for row in &mut rows.rows {
                 match real.rows.iter().find(|other| other[0] == row[0]) {
                     Some(other) => row.clone_from(other),
-                    None => row.iter_mut().zip(&real.columns).filter(|(_, column)| is_size(&column.name)).for_each(|(cell, _)| *cell = None),
+                    None => row
+                        .iter_mut()
+                        .zip(&real.columns)
+                        .filter(|(_, column)| is_size(&column.name))
+                        .for_each(|(cell, _)| *cell = None),
                 }
             }
         }
@@ -87,18 +122,32 @@ impl Session {
     }
 
     /// The cursor stands at the table's name.
-    pub(super) async fn show_about_table(&mut self, request: Request<'_>, mut cursor: Cursor<'_>) -> Result<()> {
+    pub(super) async fn show_about_table(
+        &mut self,
+        request: Request<'_>,
+        mut cursor: Cursor<'_>,
+    ) -> Result<()> {
         let mut name = cursor.table_name()?;
         let mut database_tokens = Vec::from_iter(name.database.as_ref().map(|_| name.span.start));
         if cursor.eat_any(&["FROM", "IN"]).is_some() {
             database_tokens.push(cursor.at);
             name.database = Some(cursor.name()?);
         }
-        let Some(table) = self.find_table(&name)?.filter(|table| table.layout != Layout::Single).cloned() else { return self.show_at_home(request).await };
-        let schema = physical::prototype_schema(self.catalog.database(&table.database).map_or(0, |database| database.id));
-        let edits: Vec<Edit> = database_tokens.into_iter().map(|index| Edit::new(index..index + 1, format!("`{schema}`"))).collect();
+        let Some(table) = self.find_table(&name)?.filter(|table| table.layout != Layout::Single).cloned()
+        else {
+            return self.show_at_home(request).await;
+        };
+        let schema = physical::prototype_schema(
+            self.catalog.database(&table.database).map_or(0, |database| database.id),
+        );
+        let edits: Vec<Edit> = database_tokens
+            .into_iter()
+            .map(|index| Edit::new(index..index + 1, format!("`{schema}`")))
+            .collect();
         let mut rows = self.ask_home(&request, &edits, true).await?;
-        if request.statement.is(1, "CREATE") && let Some(Some(text)) = rows.rows.first_mut().and_then(|row| row.get_mut(1)) {
+        if request.statement.is(1, "CREATE")
+            && let Some(Some(text)) = rows.rows.first_mut().and_then(|row| row.get_mut(1))
+        {
             self.complete_definition(&table, text).await?;
         }
         self.send_rows(&rows, request.protocol())
@@ -108,14 +157,21 @@ impl Session {
     async fn complete_definition(&self, table: &Table, text: &mut Vec<u8>) -> Result<()> {
         const ENGINE: &[u8] = b"\n) ENGINE=InnoDB";
         const OPTION: &[u8] = b" AUTO_INCREMENT=";
-        if let Some(start) = memchr::memmem::find(text, ENGINE).filter(|_| table.auto_increment().is_some()).map(|at| at + ENGINE.len()) {
-            let digits = text[start..].strip_prefix(OPTION).map(|rest| rest.iter().take_while(|byte| byte.is_ascii_digit()).count());
+        if let Some(start) = memchr::memmem::find(text, ENGINE)
+            .filter(|_| table.auto_increment().is_some())
+            .map(|at| at + ENGINE.len())
+        {
+            let digits = text[start..]
+                .strip_prefix(OPTION)
+                .map(|rest| rest.iter().take_while(|byte| byte.is_ascii_digit()).count());
             let next = self.proxy.meta.sequences.peek(table).await?;
             let option = if next > 1 { [OPTION, next.to_string().as_bytes()].concat() } else { Vec::new() };
             text.splice(start..start + digits.map_or(0, |digits| OPTION.len() + digits), option);
         }
         match &table.layout {
-            Layout::Sharded { clause, .. } => text.extend(self.text_cell(&format!("\n{clause}")).unwrap_or_default()),
+            Layout::Sharded { clause, .. } => {
+                text.extend(self.text_cell(&format!("\n{clause}")).unwrap_or_default())
+            }
             Layout::Broadcast => text.extend_from_slice(b" BROADCAST"),
             Layout::Single | Layout::View { .. } => {}
         }
@@ -125,16 +181,36 @@ impl Session {
     async fn show_topology(&mut self, request: Request<'_>, mut cursor: Cursor<'_>) -> Result<()> {
         let name = cursor.table_name()?;
         cursor.expect_end()?;
-        let missing = || Error::no_such_table(format_args!("{}.{}", name.database.as_deref().or(self.database()).unwrap_or_default(), name.table));
+        let missing = || {
+            Error::no_such_table(format_args!(
+                "{}.{}",
+                name.database.as_deref().or(self.database()).unwrap_or_default(),
+                name.table
+            ))
+        };
         let (table, cluster) = (self.find_table(&name)?.ok_or_else(missing)?, &self.proxy.meta.cluster);
         let mut rows = Vec::new();
         for (index, (shard, schema)) in places(table, &self.catalog, cluster.ids()).into_iter().enumerate() {
-            let count: u64 = only(cluster[shard].control().await?.query(&format!("SELECT COUNT(*) FROM {}", quote::qualified(&schema, &table.name))).await?)?;
+            let count: u64 = only(
+                cluster[shard]
+                    .control()
+                    .await?
+                    .query(&format!("SELECT COUNT(*) FROM {}", quote::qualified(&schema, &table.name)))
+                    .await?,
+            )?;
             let whole = if table.layout == Layout::Broadcast { "broadcast" } else { "single" };
             let partition = self.catalog.group_of(table).map_or(whole, |group| &group.partitions[index].name);
-            rows.push(vec![self.text_cell(partition), self.text_cell(cluster[shard].name()), Some(count.to_string().into())]);
+            rows.push(vec![
+                self.text_cell(partition),
+                self.text_cell(cluster[shard].name()),
+                Some(count.to_string().into()),
+            ]);
         }
-        let columns = vec![self.text_column("partition", 64), self.text_column("shard", 32), number_column("rows", ColumnType::MYSQL_TYPE_LONGLONG)];
+        let columns = vec![
+            self.text_column("partition", 64),
+            self.text_column("shard", 32),
+            number_column("rows", ColumnType::MYSQL_TYPE_LONGLONG),
+        ];
         self.send_rows(&Rows { columns, rows, ..Rows::default() }, request.protocol())
     }
 
@@ -151,10 +227,23 @@ impl Session {
         cursor.expect_end()?;
         let (columns, rows) = if kind.starts_with("COUNT") {
             let name = if only_errors { "@@session.error_count" } else { "@@session.warning_count" };
-            (vec![number_column(name, ColumnType::MYSQL_TYPE_LONGLONG)], vec![vec![Some(listed.count().to_string().into())]])
+            (
+                vec![number_column(name, ColumnType::MYSQL_TYPE_LONGLONG)],
+                vec![vec![Some(listed.count().to_string().into())]],
+            )
         } else {
-            let row = |warning: &crate::shard::Warning| vec![Some(warning.level.clone()), Some(warning.code.to_string().into()), Some(warning.message.clone())];
-            let columns = vec![self.text_column("Level", 7), number_column("Code", ColumnType::MYSQL_TYPE_LONG), self.text_column("Message", 512)];
+            let row = |warning: &crate::shard::Warning| {
+                vec![
+                    Some(warning.level.clone()),
+                    Some(warning.code.to_string().into()),
+                    Some(warning.message.clone()),
+                ]
+            };
+            let columns = vec![
+                self.text_column("Level", 7),
+                number_column("Code", ColumnType::MYSQL_TYPE_LONG),
+                self.text_column("Message", 512),
+            ];
             (columns, listed.skip(skip as usize).take(count as usize).map(row).collect())
         };
         self.send_rows(&Rows { columns, rows, ..Rows::default() }, request.protocol())
@@ -175,13 +264,19 @@ impl Session {
             names.push(cursor.table_name()?);
         }
         if !matches!(&verb[..], "ANALYZE" | "OPTIMIZE") || !cursor.is_done() {
-            return Err(Error::unsupported(format_args!("this form of {verb} TABLE on sharded and broadcast tables")));
+            return Err(Error::unsupported(format_args!(
+                "this form of {verb} TABLE on sharded and broadcast tables"
+            )));
         }
         let cluster = &self.proxy.meta.cluster;
         for name in &names {
             let Some(table) = self.find_table(name)? else { continue };
             for (shard, schema) in places(table, &self.catalog, cluster.ids()) {
-                cluster[shard].control().await?.run(&format!("{verb} TABLE {}", quote::qualified(&schema, &table.name))).await?;
+                cluster[shard]
+                    .control()
+                    .await?
+                    .run(&format!("{verb} TABLE {}", quote::qualified(&schema, &table.name)))
+                    .await?;
             }
             self.proxy.meta.sizes.forget(table.id);
         }

@@ -16,14 +16,20 @@ impl Session {
         let settings = &self.outfit.settings;
         let level = settings.get(self.proxy.meta.server.isolation_variable).unwrap_or_default();
         let known = Isolation::ALL.iter().find(|(name, _)| name.split(' ').eq(level.split('-')));
-        let read_only = ["transaction_read_only", "tx_read_only"].iter().any(|name| settings.number(name) == Some(1));
+        let read_only =
+            ["transaction_read_only", "tx_read_only"].iter().any(|name| settings.number(name) == Some(1));
         Mode { isolation: known.map_or(Isolation::RepeatableRead, |(_, level)| *level), read_only }
     }
 
     pub(super) fn new_transaction(&mut self, read_only: Option<bool>) -> Transaction {
         let session_mode = self.session_mode();
         let mode = self.state.next_mode.take().unwrap_or(session_mode);
-        Transaction::new(&self.proxy.coordinator, &self.activity, Mode { read_only: read_only.unwrap_or(mode.read_only), ..mode }, session_mode)
+        Transaction::new(
+            &self.proxy.coordinator,
+            &self.activity,
+            Mode { read_only: read_only.unwrap_or(mode.read_only), ..mode },
+            session_mode,
+        )
     }
 
     /// With autocommit off, the first statement that touches a table begins a transaction.
@@ -46,13 +52,17 @@ impl Session {
 
     pub(super) async fn control_transaction(&mut self, statement: Statement<'_>) -> Result<()> {
         let mut cursor = statement.cursor(statement.all());
-        let verb = cursor.eat_any(&["BEGIN", "START TRANSACTION", "COMMIT", "ROLLBACK", "SAVEPOINT", "RELEASE SAVEPOINT"]).ok_or_else(|| cursor.unexpected())?;
+        let verb = cursor
+            .eat_any(&["BEGIN", "START TRANSACTION", "COMMIT", "ROLLBACK", "SAVEPOINT", "RELEASE SAVEPOINT"])
+            .ok_or_else(|| cursor.unexpected())?;
         if matches!(verb, "BEGIN" | "COMMIT" | "ROLLBACK") {
             cursor.eat("WORK");
         }
         match verb {
             "BEGIN" | "START TRANSACTION" => self.begin(cursor, verb == "BEGIN").await?,
-            "ROLLBACK" if cursor.eat_any(&["TO SAVEPOINT", "TO"]).is_some() => self.savepoint(cursor, verb).await?,
+            "ROLLBACK" if cursor.eat_any(&["TO SAVEPOINT", "TO"]).is_some() => {
+                self.savepoint(cursor, verb).await?
+            }
             "COMMIT" | "ROLLBACK" => self.end(cursor, verb == "COMMIT").await?,
             _ => self.savepoint(cursor, verb).await?,
         }
@@ -62,8 +72,14 @@ impl Session {
 
     async fn begin(&mut self, mut cursor: Cursor<'_>, is_plain: bool) -> Result<()> {
         let (mut read_only, mut snapshot) = (None, false);
-        while let Some(option) = cursor.eat_any(&["READ ONLY", "READ WRITE", "WITH CONSISTENT SNAPSHOT"]).filter(|_| !is_plain) {
-            if option.starts_with("READ") { read_only = Some(option == "READ ONLY") } else { snapshot = true }
+        while let Some(option) =
+            cursor.eat_any(&["READ ONLY", "READ WRITE", "WITH CONSISTENT SNAPSHOT"]).filter(|_| !is_plain)
+        {
+            if option.starts_with("READ") {
+                read_only = Some(option == "READ ONLY")
+            } else {
+                snapshot = true
+            }
             cursor.eat(",");
         }
         cursor.expect_end()?;
@@ -111,14 +127,27 @@ impl Session {
     }
 
     pub(super) fn set_transaction(&mut self, mut cursor: Cursor<'_>, for_session: bool) -> Result<()> {
-        let (mut mode, mut settings) = (self.state.next_mode.unwrap_or(self.session_mode()), Settings::clone(&self.outfit.settings));
+        let (mut mode, mut settings) =
+            (self.state.next_mode.unwrap_or(self.session_mode()), Settings::clone(&self.outfit.settings));
         loop {
             if cursor.eat("ISOLATION LEVEL") {
-                let (name, level) = Isolation::ALL.into_iter().find(|(name, _)| cursor.eat(name)).ok_or_else(|| cursor.unexpected())?;
-                (mode.isolation, settings) = (level, settings.with(self.proxy.meta.server.isolation_variable, Setting::Text(name.replace(' ', "-"))));
+                let (name, level) = Isolation::ALL
+                    .into_iter()
+                    .find(|(name, _)| cursor.eat(name))
+                    .ok_or_else(|| cursor.unexpected())?;
+                (mode.isolation, settings) = (
+                    level,
+                    settings.with(
+                        self.proxy.meta.server.isolation_variable,
+                        Setting::Text(name.replace(' ', "-")),
+                    ),
+                );
             } else {
-                mode.read_only = cursor.eat_any(&["READ ONLY", "READ WRITE"]).ok_or_else(|| cursor.unexpected())? == "READ ONLY";
-                settings = settings.with(&self.read_only_variable(), Setting::Number(u8::from(mode.read_only).to_string()));
+                mode.read_only =
+                    cursor.eat_any(&["READ ONLY", "READ WRITE"]).ok_or_else(|| cursor.unexpected())?
+                        == "READ ONLY";
+                settings = settings
+                    .with(&self.read_only_variable(), Setting::Number(u8::from(mode.read_only).to_string()));
             }
             if !cursor.eat(",") {
                 break;
@@ -128,7 +157,10 @@ impl Session {
         if for_session {
             self.set_settings(settings)?;
         } else if self.state.transaction.is_some() {
-            return Err(Error::new(Code::IN_TRANSACTION, "Transaction characteristics can't be changed while a transaction is in progress"));
+            return Err(Error::new(
+                Code::IN_TRANSACTION,
+                "Transaction characteristics can't be changed while a transaction is in progress",
+            ));
         } else {
             self.state.next_mode = Some(mode);
         }

@@ -24,8 +24,12 @@ const FULL_AUTH_NEEDED: u8 = 4;
 const REQUEST_PUBLIC_KEY: u8 = 2;
 
 /// Returns the connection and its thread id.
-pub(super) async fn connect(options: &mysql_async::Opts, found_rows: bool) -> io::Result<(PacketReader, PacketWriter, u32)> {
-    let socket = TcpStream::connect((options.ip_or_hostname().trim_matches(['[', ']']), options.tcp_port())).await?;
+pub(super) async fn connect(
+    options: &mysql_async::Opts,
+    found_rows: bool,
+) -> io::Result<(PacketReader, PacketWriter, u32)> {
+    let socket =
+        TcpStream::connect((options.ip_or_hostname().trim_matches(['[', ']']), options.tcp_port())).await?;
     let (mut reader, mut writer) = PacketReader::pair(socket, MAX_PACKET)?;
     let greeting: HandshakePacket = ParseBuf(receive(&mut reader, &mut writer).await?).parse(())?;
     let (thread, mut nonce) = (greeting.connection_id(), greeting.nonce());
@@ -33,7 +37,16 @@ pub(super) async fn connect(options: &mysql_async::Opts, found_rows: bool) -> io
     let mut capabilities = CAPABILITIES;
     capabilities.set(Capabilities::CLIENT_FOUND_ROWS, found_rows);
     let (user, answer) = (options.user().map(str::as_bytes), scramble(&plugin, options, &nonce)?);
-    let response = HandshakeResponse::new(Some(answer), (8, 0, 0), user, None::<&[u8]>, Some(plugin), capabilities, None, MAX_PACKET as u32);
+    let response = HandshakeResponse::new(
+        Some(answer),
+        (8, 0, 0),
+        user,
+        None::<&[u8]>,
+        Some(plugin),
+        capabilities,
+        None,
+        MAX_PACKET as u32,
+    );
     writer.packet(|out| response.serialize(out));
     loop {
         let answer = match receive(&mut reader, &mut writer).await? {
@@ -47,7 +60,8 @@ pub(super) async fn connect(options: &mysql_async::Opts, found_rows: bool) -> io
             [0x01, FULL_AUTH_NEEDED] => vec![REQUEST_PUBLIC_KEY],
             [0x01, key @ ..] if key.starts_with(b"-----BEGIN") => {
                 let password = options.pass().unwrap_or_default().bytes().chain([0]);
-                let masked: Vec<u8> = password.zip(nonce.iter().cycle()).map(|(byte, mask)| byte ^ mask).collect();
+                let masked: Vec<u8> =
+                    password.zip(nonce.iter().cycle()).map(|(byte, mask)| byte ^ mask).collect();
                 mysql_common::crypto::encrypt(&masked, key)
             }
             _ => return Err(io::Error::other("it sent an unknown packet during login")),
@@ -60,7 +74,11 @@ async fn receive<'a>(reader: &'a mut PacketReader, writer: &mut PacketWriter) ->
     writer.flush().await?;
     reader.advance().await?;
     writer.sequence = reader.sequence.wrapping_add(1);
-    if reader.payload().first() == Some(&0xff) { Err(io::Error::other(parse_error(reader.payload()))) } else { Ok(reader.payload()) }
+    if reader.payload().first() == Some(&0xff) {
+        Err(io::Error::other(parse_error(reader.payload())))
+    } else {
+        Ok(reader.payload())
+    }
 }
 
 fn scramble(plugin: &AuthPlugin, options: &mysql_async::Opts, nonce: &[u8]) -> io::Result<Vec<u8>> {

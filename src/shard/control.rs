@@ -42,9 +42,10 @@ impl Control {
     fn finish<T>(&mut self, result: mysql_async::Result<T>) -> Result<T> {
         self.is_busy = matches!(&result, Err(error) if !matches!(error, mysql_async::Error::Server(_)));
         result.map_err(|error| match error {
-            mysql_async::Error::Server(error) => {
-                Error::new(Code(error.code, error.state.as_bytes().try_into().unwrap_or(*b"HY000")), error.message)
-            }
+            mysql_async::Error::Server(error) => Error::new(
+                Code(error.code, error.state.as_bytes().try_into().unwrap_or(*b"HY000")),
+                error.message,
+            ),
             other => self.endpoint.unavailable(other),
         })
     }
@@ -59,7 +60,11 @@ impl Control {
         self.finish(rows)?.into_iter().map(convert).collect()
     }
 
-    pub async fn select<T: FromRow + Send + 'static>(&mut self, sql: &str, parameters: impl Into<Params>) -> Result<Vec<T>> {
+    pub async fn select<T: FromRow + Send + 'static>(
+        &mut self,
+        sql: &str,
+        parameters: impl Into<Params>,
+    ) -> Result<Vec<T>> {
         self.is_busy = true;
         let rows = self.connection.exec(sql, parameters.into()).await;
         self.finish(rows)?.into_iter().map(convert).collect()
@@ -83,7 +88,8 @@ impl Control {
 }
 
 fn convert<T: FromRow>(row: mysql_async::Row) -> Result<T> {
-    mysql_async::from_row_opt(row).map_err(|_| Error::internal("a shard returned a row of an unexpected form"))
+    mysql_async::from_row_opt(row)
+        .map_err(|_| Error::internal("a shard returned a row of an unexpected form"))
 }
 
 /// The only row of a result.

@@ -13,7 +13,9 @@ use super::outfit::Worn;
 use super::pool::Reusable;
 use crate::error::{Error, Result};
 use crate::wire::binary::Arguments;
-use crate::wire::{ColumnDefinition, Fields, Outcome, PacketReader, PacketWriter, Status, command, parse_error};
+use crate::wire::{
+    ColumnDefinition, Fields, Outcome, PacketReader, PacketWriter, Status, command, parse_error,
+};
 
 /// With 64 links a shard, this stays under MySQL's default `max_prepared_stmt_count` of 16,382.
 const MAX_STATEMENTS: usize = 200;
@@ -26,7 +28,9 @@ pub enum Event {
     /// A result set begins, with this many columns.
     Header(usize),
     /// [`Link::payload`] is a column's definition.
-    Column { is_last: bool },
+    Column {
+        is_last: bool,
+    },
     /// [`Link::payload`] is a row.
     Row,
     End(Outcome),
@@ -72,16 +76,37 @@ pub struct Link {
 
 impl Reusable for Link {
     fn is_clean(&self) -> bool {
-        !self.is_broken && !self.is_retired && !self.holds_state && !self.is_busy() && self.writer.queued() == 0
+        !self.is_broken
+            && !self.is_retired
+            && !self.holds_state
+            && !self.is_busy()
+            && self.writer.queued() == 0
     }
 }
 
 impl Link {
     pub(super) async fn connect(endpoint: &Arc<Endpoint>, found_rows: bool) -> Result<Link> {
-        let (reader, writer, thread) = super::connect::connect(&endpoint.options, found_rows).await.map_err(|error| endpoint.unavailable(error))?;
-        let (pending, rows, statements, executions, worn, is_broken, holds_state, is_retired) = Default::default();
+        let (reader, writer, thread) = super::connect::connect(&endpoint.options, found_rows)
+            .await
+            .map_err(|error| endpoint.unavailable(error))?;
+        let (pending, rows, statements, executions, worn, is_broken, holds_state, is_retired) =
+            Default::default();
         let (endpoint, expecting) = (endpoint.clone(), Expecting::Result);
-        let mut link = Link { reader, writer, endpoint, thread, pending, expecting, rows, statements, executions, worn, is_broken, holds_state, is_retired };
+        let mut link = Link {
+            reader,
+            writer,
+            endpoint,
+            thread,
+            pending,
+            expecting,
+            rows,
+            statements,
+            executions,
+            worn,
+            is_broken,
+            holds_state,
+            is_retired,
+        };
         link.run(b"SET autocommit=1, completion_type=0").await?;
         Ok(link)
     }
@@ -177,7 +202,9 @@ impl Link {
                 return Err(error);
             }
             // A row starts with 0xfe only if its first cell is 16 MiB or more.
-            (Expecting::Rows, Some(0xfe)) if payload.len() < 0xff_ffff => Outcome::parse(payload).map(Event::End),
+            (Expecting::Rows, Some(0xfe)) if payload.len() < 0xff_ffff => {
+                Outcome::parse(payload).map(Event::End)
+            }
             (Expecting::Rows, _) => {
                 self.rows += 1;
                 return Ok(Event::Row);
@@ -191,7 +218,9 @@ impl Link {
         };
         match &event {
             Some(Event::Header(count)) => self.expecting = Expecting::Columns(*count),
-            Some(Event::Done(outcome) | Event::End(outcome)) if outcome.status.contains(Status::SERVER_MORE_RESULTS_EXISTS) => {
+            Some(Event::Done(outcome) | Event::End(outcome))
+                if outcome.status.contains(Status::SERVER_MORE_RESULTS_EXISTS) =>
+            {
                 self.expecting = Expecting::Result;
             }
             _ => self.end_reply(),
@@ -259,14 +288,19 @@ impl Link {
         self.is_broken = true;
         self.reader.advance().await.map_err(|error| self.lost(error))?;
         let mut fields = Fields(self.reader.payload());
-        let (Some(0), Some(id), Some(columns), Some(parameters)) = (fields.int(1), fields.int(4), fields.int(2), fields.int(2)) else {
+        let (Some(0), Some(id), Some(columns), Some(parameters)) =
+            (fields.int(1), fields.int(4), fields.int(2), fields.int(2))
+        else {
             self.is_broken = false;
             return Err(self.interpret().err().unwrap_or_else(|| self.lost("it sent a malformed packet")));
         };
         let mut definitions = Vec::new();
         for _ in 0..parameters + columns {
             self.reader.advance().await.map_err(|error| self.lost(error))?;
-            definitions.push(ColumnDefinition::parse(self.payload()).ok_or_else(|| self.lost("it sent a malformed column"))?);
+            definitions.push(
+                ColumnDefinition::parse(self.payload())
+                    .ok_or_else(|| self.lost("it sent a malformed column"))?,
+            );
         }
         self.is_broken = false;
         self.end_reply();
@@ -278,7 +312,9 @@ impl Link {
     pub async fn send_prepared(&mut self, sql: &[u8], arguments: &Arguments) -> Result<()> {
         // MySQL binds the database and sql_mode when it prepares, and the parameters' types at the first run.
         let mut hasher = Xxh3Default::new();
-        [&self.worn.settings.id().to_le_bytes(), sql, arguments.types()].into_iter().for_each(|part| hasher.update(part));
+        [&self.worn.settings.id().to_le_bytes(), sql, arguments.types()]
+            .into_iter()
+            .for_each(|part| hasher.update(part));
         let key = hasher.digest128();
         self.executions += 1;
         let id = match self.statements.get_mut(&key) {
@@ -299,7 +335,10 @@ impl Link {
 
     async fn prepare_and_keep(&mut self, key: u128, sql: &[u8]) -> Result<u32> {
         let oldest = self.statements.iter().min_by_key(|(_, (_, used))| *used).map(|(key, _)| *key);
-        if let Some((id, _)) = oldest.filter(|_| self.statements.len() >= MAX_STATEMENTS).and_then(|key| self.statements.remove(&key)) {
+        if let Some((id, _)) = oldest
+            .filter(|_| self.statements.len() >= MAX_STATEMENTS)
+            .and_then(|key| self.statements.remove(&key))
+        {
             self.close(id);
         }
         let (id, _) = self.prepare(sql).await?;

@@ -86,7 +86,8 @@ impl Shard {
 
     async fn dressed(&self, pools: &[Pool<Link>; 4], outfit: &Outfit) -> Result<Lease<Link>> {
         let connect = || Box::pin(Link::connect(&self.endpoint, outfit.found_rows));
-        let mut link = pools[outfit.pool_index()].lease(&self.endpoint, async |link| link.is_alive(), connect).await?;
+        let mut link =
+            pools[outfit.pool_index()].lease(&self.endpoint, async |link| link.is_alive(), connect).await?;
         link.wear(outfit).await?;
         Ok(link)
     }

@@ -53,9 +53,14 @@ impl Link {
         if let Some(sql) = settings.statement_from(&self.worn.settings) {
             self.send(sql.as_bytes());
         }
-        if let Some(database) = settings.database().filter(|name| Some(*name) != self.worn.settings.database()) {
-            let charset = settings.get("character_set_client").and_then(Charset::named).unwrap_or(Charset::Unchanged);
-            self.send_command(command::INIT_DB, |out| out.extend_from_slice(&charset.encode(database.as_bytes())));
+        if let Some(database) =
+            settings.database().filter(|name| Some(*name) != self.worn.settings.database())
+        {
+            let charset =
+                settings.get("character_set_client").and_then(Charset::named).unwrap_or(Charset::Unchanged);
+            self.send_command(command::INIT_DB, |out| {
+                out.extend_from_slice(&charset.encode(database.as_bytes()))
+            });
         }
         self.drain().await?;
         (self.worn.settings, self.holds_state) = (settings.clone(), held_state);
@@ -64,9 +69,16 @@ impl Link {
 
     fn change_extras(&mut self, extras: &[(String, String)]) {
         let stale = self.worn.extras.iter().filter(|(worn, _)| !extras.iter().any(|(name, _)| name == worn));
-        let cleared = stale.map(|(name, _)| format!("{name}={}", if name.starts_with('@') { "NULL" } else { "0" }));
-        let assignments: Vec<String> = cleared.chain(extras.iter().map(|(name, value)| format!("{name}={value}"))).collect();
-        let charset = self.worn.settings.get("character_set_client").and_then(Charset::named).unwrap_or(Charset::Unchanged);
+        let cleared =
+            stale.map(|(name, _)| format!("{name}={}", if name.starts_with('@') { "NULL" } else { "0" }));
+        let assignments: Vec<String> =
+            cleared.chain(extras.iter().map(|(name, value)| format!("{name}={value}"))).collect();
+        let charset = self
+            .worn
+            .settings
+            .get("character_set_client")
+            .and_then(Charset::named)
+            .unwrap_or(Charset::Unchanged);
         self.send_ahead(&charset.encode(format!("SET {}", assignments.join(",")).as_bytes()));
         self.worn.extras = extras.to_vec();
     }

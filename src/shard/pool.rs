@@ -43,9 +43,16 @@ pub(super) struct Pool<T: Reusable> {
 }
 
 pub(super) fn pool<T: Reusable>(size: u32) -> Pool<T> {
-    let builder = bb8::Pool::builder().max_size(size).test_on_check_out(false).connection_timeout(WAIT_FOR_CONNECTION);
+    let builder =
+        bb8::Pool::builder().max_size(size).test_on_check_out(false).connection_timeout(WAIT_FOR_CONNECTION);
     // The connection used last is the one most likely to have the borrower's settings and statements.
-    Pool { slots: builder.queue_strategy(bb8::QueueStrategy::Lifo).max_lifetime(None).build_unchecked(Slots(PhantomData)), size }
+    Pool {
+        slots: builder
+            .queue_strategy(bb8::QueueStrategy::Lifo)
+            .max_lifetime(None)
+            .build_unchecked(Slots(PhantomData)),
+        size,
+    }
 }
 
 impl<T: Reusable> Pool<T> {
@@ -65,7 +72,8 @@ impl<T: Reusable> Pool<T> {
         }
         if connection.is_none() {
             let connected = tokio::time::timeout(CONNECT_TIMEOUT, connect()).await;
-            connection = Some(Box::new(connected.map_err(|_| endpoint.unavailable("connecting timed out"))??));
+            connection =
+                Some(Box::new(connected.map_err(|_| endpoint.unavailable("connecting timed out"))??));
         }
         *slot = connection;
         Ok(Lease(slot))

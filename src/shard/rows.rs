@@ -44,7 +44,9 @@ impl Link {
         let mut result = Rows::default();
         loop {
             match self.next().await? {
-                Event::Column { .. } => result.columns.push(ColumnDefinition::parse(self.payload()).ok_or_else(Error::malformed_packet)?),
+                Event::Column { .. } => result
+                    .columns
+                    .push(ColumnDefinition::parse(self.payload()).ok_or_else(Error::malformed_packet)?),
                 Event::Row if keep => {
                     let mut fields = Fields(self.payload());
                     let cells = result.columns.iter().map(|_| Some(fields.cell()?.map(Vec::from)));
@@ -63,9 +65,11 @@ impl Link {
         }
         let listed = Box::pin(self.query(b"SHOW WARNINGS")).await?;
         let warning = |row: &Vec<Option<Vec<u8>>>| match &row[..] {
-            [Some(level), Some(code), Some(message)] => {
-                Some(Warning { level: level.clone(), code: str::from_utf8(code).ok()?.parse().ok()?, message: message.clone() })
-            }
+            [Some(level), Some(code), Some(message)] => Some(Warning {
+                level: level.clone(),
+                code: str::from_utf8(code).ok()?.parse().ok()?,
+                message: message.clone(),
+            }),
             _ => None,
         };
         Ok(listed.rows.iter().filter_map(warning).collect())

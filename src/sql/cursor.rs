@@ -33,7 +33,9 @@ impl<'a> Cursor<'a> {
 
     /// Whether these keywords and symbols, written with spaces between them, come next.
     pub fn sees(&self, phrase: &str) -> bool {
-        (self.at..).zip(phrase.split(' ')).all(|(index, word)| index < self.end && self.statement.is(index, word))
+        (self.at..)
+            .zip(phrase.split(' '))
+            .all(|(index, word)| index < self.end && self.statement.is(index, word))
     }
 
     pub fn eat(&mut self, phrase: &str) -> bool {
@@ -60,7 +62,8 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn name(&mut self) -> Result<String> {
-        let name = self.statement.name(self.at).filter(|_| !self.is_done() && self.statement.is_name(self.at));
+        let name =
+            self.statement.name(self.at).filter(|_| !self.is_done() && self.statement.is_name(self.at));
         let name = name.ok_or_else(|| self.unexpected())?;
         self.at += 1;
         Ok(name.into_owned())

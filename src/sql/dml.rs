@@ -127,7 +127,15 @@ impl Change {
         cursor.until(&SELECTION[1..]);
         let is_ordered = cursor.sees("ORDER BY");
         cursor.until(&["LIMIT"]);
-        Ok(Change { ignore, table, tables, assignments: list, selection, is_ordered, has_limit: !cursor.is_done() })
+        Ok(Change {
+            ignore,
+            table,
+            tables,
+            assignments: list,
+            selection,
+            is_ordered,
+            has_limit: !cursor.is_done(),
+        })
     }
 }
 

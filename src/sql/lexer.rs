@@ -34,8 +34,11 @@ impl Syntax {
     pub fn of(settings: &Settings, server_version: u32) -> Result<Syntax> {
         let name = settings.get("character_set_client").unwrap_or("utf8mb4");
         Ok(Syntax {
-            charset: Charset::named(name).ok_or_else(|| Error::unsupported(format_args!("the character set {name}")))?,
-            converts_literals: !settings.get("collation_connection").is_none_or(|each| each.starts_with(name)),
+            charset: Charset::named(name)
+                .ok_or_else(|| Error::unsupported(format_args!("the character set {name}")))?,
+            converts_literals: !settings
+                .get("collation_connection")
+                .is_none_or(|each| each.starts_with(name)),
             ansi_quotes: settings.has_mode("ANSI_QUOTES"),
             backslash_escapes: !settings.has_mode("NO_BACKSLASH_ESCAPES"),
             pipes_as_concat: settings.has_mode("PIPES_AS_CONCAT"),
@@ -159,12 +162,16 @@ impl Lexer<'_> {
 
     fn token(&mut self, previous: Option<&Token>) -> Result<TokenKind> {
         let touching = previous.filter(|token| token.end as usize == self.at);
-        let after_name = touching.is_some_and(|token| matches!(token.kind, TokenKind::Word | TokenKind::QuotedName));
-        let after_dot = touching.is_some_and(|token| token.kind == TokenKind::Symbol && self.text[self.at - 1] == b'.');
+        let after_name =
+            touching.is_some_and(|token| matches!(token.kind, TokenKind::Word | TokenKind::QuotedName));
+        let after_dot =
+            touching.is_some_and(|token| token.kind == TokenKind::Symbol && self.text[self.at - 1] == b'.');
         Ok(match self.peek(0) {
             b'`' => self.quoted(false, TokenKind::QuotedName)?,
             b'"' if self.syntax.ansi_quotes => self.quoted(false, TokenKind::QuotedName)?,
-            b'\'' | b'"' => self.quoted(self.syntax.backslash_escapes, TokenKind::Literal(LiteralKind::Text))?,
+            b'\'' | b'"' => {
+                self.quoted(self.syntax.backslash_escapes, TokenKind::Literal(LiteralKind::Text))?
+            }
             byte @ (b'x' | b'X' | b'b' | b'B') if self.peek(1) == b'\'' => {
                 self.at += 1;
                 let kind = if byte | 0x20 == b'x' { LiteralKind::Hex } else { LiteralKind::Bits };
@@ -181,7 +188,9 @@ impl Lexer<'_> {
             byte if is_word_byte(byte) => self.word(),
             byte => {
                 let rest = &self.text[self.at..];
-                let long = b"<>!|&:-".contains(&byte).then(|| LONG_SYMBOLS.iter().find(|long| rest.starts_with(long)));
+                let long = b"<>!|&:-"
+                    .contains(&byte)
+                    .then(|| LONG_SYMBOLS.iter().find(|long| rest.starts_with(long)));
                 self.at += long.flatten().map_or(1, |symbol| symbol.len());
                 TokenKind::Symbol
             }

@@ -42,7 +42,9 @@ impl LiteralKind {
         if digits.len() <= 18 {
             return LiteralKind::Int;
         }
-        Decimal::parse(digits).and_then(|number| number.to_int()).map_or(LiteralKind::Decimal, LiteralKind::of_int)
+        Decimal::parse(digits)
+            .and_then(|number| number.to_int())
+            .map_or(LiteralKind::Decimal, LiteralKind::of_int)
     }
 
     fn of_int(number: i128) -> LiteralKind {

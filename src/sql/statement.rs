@@ -30,14 +30,24 @@ impl OwnedStatement {
     }
 
     pub fn get(&self) -> Statement<'_> {
-        Statement { text: &self.text, tokens: &self.tokens, syntax: self.syntax, parameters: &self.parameters }
+        Statement {
+            text: &self.text,
+            tokens: &self.tokens,
+            syntax: self.syntax,
+            parameters: &self.parameters,
+        }
     }
 }
 
 impl From<&Statement<'_>> for OwnedStatement {
     fn from(statement: &Statement) -> Self {
         let Statement { text, tokens, syntax, parameters } = *statement;
-        OwnedStatement { text: text.to_vec(), tokens: tokens.to_vec(), syntax, parameters: parameters.to_vec() }
+        OwnedStatement {
+            text: text.to_vec(),
+            tokens: tokens.to_vec(),
+            syntax,
+            parameters: parameters.to_vec(),
+        }
     }
 }
 
@@ -85,17 +95,36 @@ impl<'a> Statement<'a> {
         std::iter::from_fn(move || {
             (!cursor.is_done()).then_some(())?;
             let mut head = cursor.clone();
-            head.until(&[";", "TABLE", "INDEX", "VIEW", "DATABASE", "PROCEDURE", "FUNCTION", "TRIGGER", "EVENT"]);
-            let is_stored_code = cursor.sees("CREATE") && batch.is_any(head.at, &["PROCEDURE", "FUNCTION", "TRIGGER", "EVENT"]);
+            head.until(&[
+                ";",
+                "TABLE",
+                "INDEX",
+                "VIEW",
+                "DATABASE",
+                "PROCEDURE",
+                "FUNCTION",
+                "TRIGGER",
+                "EVENT",
+            ]);
+            let is_stored_code = cursor.sees("CREATE")
+                && batch.is_any(head.at, &["PROCEDURE", "FUNCTION", "TRIGGER", "EVENT"]);
             cursor.until(if is_stored_code { &[] } else { &[";"] });
-            let end = batch.tokens.get(cursor.at).filter(|_| cursor.eat(";")).map_or(batch.text.len(), |semicolon| semicolon.start as usize);
+            let end = batch
+                .tokens
+                .get(cursor.at)
+                .filter(|_| cursor.eat(";"))
+                .map_or(batch.text.len(), |semicolon| semicolon.start as usize);
             Some(&batch.text[std::mem::replace(&mut start, end + 1)..end])
         })
     }
 
     /// The blanks and comments that follow a token.
     pub fn after(&self, index: usize) -> &'a [u8] {
-        if let [token, next, ..] = &self.tokens[index..] { &self.text[token.end as usize..next.start as usize] } else { &[] }
+        if let [token, next, ..] = &self.tokens[index..] {
+            &self.text[token.end as usize..next.start as usize]
+        } else {
+            &[]
+        }
     }
 
     pub fn all(&self) -> Span {
@@ -239,7 +268,8 @@ impl<'a> Statement<'a> {
 
     /// Appends the client's own bytes with `edits`, which are in order, applied.
     pub fn splice(&self, edits: &[Edit], placeholders: Placeholders, out: &mut Vec<u8>) {
-        let offset = |index: usize| self.tokens.get(index).map_or(self.text.len(), |token| token.start as usize);
+        let offset =
+            |index: usize| self.tokens.get(index).map_or(self.text.len(), |token| token.start as usize);
         let fill = placeholders == Placeholders::Fill && !self.parameters.is_empty();
         let (mut copied, mut next) = (0, 0);
         let end = Edit { span: self.tokens.len()..self.tokens.len(), text: Cow::Borrowed(&[]) };

@@ -7,7 +7,8 @@ use metrics::{Counter, Histogram, counter, describe_counter, describe_histogram,
 use metrics_exporter_prometheus::{BuildError, PrometheusBuilder};
 use tracing_subscriber::EnvFilter;
 
-const LATENCY_BUCKETS: [f64; 12] = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.05, 0.25, 1.0, 5.0, 30.0];
+const LATENCY_BUCKETS: [f64; 12] =
+    [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.05, 0.25, 1.0, 5.0, 30.0];
 
 pub fn start_logging() {
     let filter = EnvFilter::try_from_env("SHARDWRIGHT_LOG").unwrap_or_else(|_| EnvFilter::new("info"));
@@ -49,7 +50,10 @@ impl ShardMetrics {
             rows: count("shardwright_shard_rows_total", "Rows that the shard returned"),
             bytes_sent: bytes("sent"),
             bytes_received: bytes("received"),
-            errors: count("shardwright_shard_errors_total", "Errors from the shard, and failures to reach it"),
+            errors: count(
+                "shardwright_shard_errors_total",
+                "Errors from the shard, and failures to reach it",
+            ),
             latency: histogram!(latency, "shard" => shard.to_owned()),
         }
     }
@@ -67,7 +71,10 @@ impl Default for ProxyMetrics {
     fn default() -> Self {
         let count = |name, help| counter!(described(name, help));
         ProxyMetrics {
-            parsed: count("shardwright_statements_parsed_total", "Statements parsed because no cache had them"),
+            parsed: count(
+                "shardwright_statements_parsed_total",
+                "Statements parsed because no cache had them",
+            ),
             routed: count("shardwright_statements_routed_total", "Statements relayed whole to one shard"),
             planned: count("shardwright_statements_planned_total", "Queries that the executor ran"),
             spilled_bytes: count("shardwright_spilled_bytes_total", "Bytes that operators wrote to disk"),

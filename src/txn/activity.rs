@@ -96,7 +96,10 @@ impl Activity {
     /// statement is suspended: a connection that it gave back meanwhile could be running another client's.
     pub async fn kill_queries(&self, cluster: &Cluster) {
         if !self.is_committing.load(Ordering::Acquire) {
-            futures::future::join_all(self.threads().into_iter().map(|(shard, thread)| cluster[shard].kill_query(thread))).await;
+            futures::future::join_all(
+                self.threads().into_iter().map(|(shard, thread)| cluster[shard].kill_query(thread)),
+            )
+            .await;
         }
     }
 }

@@ -27,7 +27,9 @@ struct Committing<'a> {
 impl Drop for Committing<'_> {
     fn drop(&mut self) {
         self.coordinator.committing.remove(self.xid);
-        self.unfinished.iter().for_each(|shard| self.coordinator.in_doubt[*shard].store(true, Ordering::Release));
+        self.unfinished
+            .iter()
+            .for_each(|shard| self.coordinator.in_doubt[*shard].store(true, Ordering::Release));
     }
 }
 
@@ -38,8 +40,11 @@ impl Transaction {
         }
         let Some(xid) = self.xid.clone() else { return Ok(()) };
         let has_several_writers = self.branches.iter().filter(|branch| branch.has_written).count() > 1;
-        let takes_part = |branch: &mut Branch| branch.has_written || has_several_writers && branch.link.shard == xid.decider;
-        let mut writers: Vec<Held> = self.branches.extract_if(.., takes_part).map(|branch| branch.link).collect();
+        let takes_part = |branch: &mut Branch| {
+            branch.has_written || has_several_writers && branch.link.shard == xid.decider
+        };
+        let mut writers: Vec<Held> =
+            self.branches.extract_if(.., takes_part).map(|branch| branch.link).collect();
         self.activity.set_committing(true);
         let committed = match &mut writers[..] {
             [] => Ok(()),
@@ -53,8 +58,11 @@ impl Transaction {
     }
 
     async fn commit_alone(&self, link: &mut Held, xid: &Xid) -> Result<()> {
-        let _pass = if self.is_spread { Some(self.coordinator.gate.enter(Side::Commit).await?) } else { None };
-        commit_one_phase(link, xid).await.map_err(|error| if link.is_broken() { outcome_unknown(&error) } else { error })
+        let _pass =
+            if self.is_spread { Some(self.coordinator.gate.enter(Side::Commit).await?) } else { None };
+        commit_one_phase(link, xid)
+            .await
+            .map_err(|error| if link.is_broken() { outcome_unknown(&error) } else { error })
     }
 
     async fn commit_together(&self, links: &mut [Held], xid: &Xid) -> Result<()> {
@@ -64,9 +72,12 @@ impl Transaction {
         coordinator.committing.insert(xid.clone());
         // Declared first, so that a shard is marked as in doubt before the gate opens.
         let mut _pass = None;
-        let mut committing = Committing { coordinator, xid, unfinished: others.iter().map(|link| link.shard).collect() };
+        let mut committing =
+            Committing { coordinator, xid, unfinished: others.iter().map(|link| link.shard).collect() };
 
-        decider.send(format!("INSERT INTO {SYSTEM}.commit_log (xid, committed) VALUES ({xid}, TRUE)").as_bytes());
+        decider.send(
+            format!("INSERT INTO {SYSTEM}.commit_log (xid, committed) VALUES ({xid}, TRUE)").as_bytes(),
+        );
         for link in others.iter_mut() {
             link.send(format!("XA END {xid}").as_bytes());
             link.send(format!("XA PREPARE {xid}").as_bytes());
@@ -84,17 +95,28 @@ impl Transaction {
             Ok(()) => match commit_one_phase(decider, xid).await {
                 Ok(()) => Ok(()),
                 Err(error) => match coordinator.decide(xid).await {
-                    Ok(committed) => if committed { Ok(()) } else { Err(error) },
+                    Ok(committed) => {
+                        if committed {
+                            Ok(())
+                        } else {
+                            Err(error)
+                        }
+                    }
                     Err(_) => return Err(outcome_unknown(&error)),
                 },
             },
         };
         let commits = decision.is_ok();
         let finish = async |link: &mut Held| {
-            if commits { link.holds_state = link.run(format!("XA COMMIT {xid}").as_bytes()).await.is_err() } else { roll_back(link, xid).await }
+            if commits {
+                link.holds_state = link.run(format!("XA COMMIT {xid}").as_bytes()).await.is_err()
+            } else {
+                roll_back(link, xid).await
+            }
         };
         join_all(others.iter_mut().map(finish)).await;
-        committing.unfinished = others.iter().filter(|link| link.holds_state).map(|link| link.shard).collect();
+        committing.unfinished =
+            others.iter().filter(|link| link.holds_state).map(|link| link.shard).collect();
         decision
     }
 
@@ -111,7 +133,14 @@ impl Transaction {
             }
             // Nothing depends on the answer, so the connection's next user reads it.
             link.send_ahead(format!("XA END {xid}").as_bytes());
-            link.send_ahead(if commit_readers { format!("XA COMMIT {xid} ONE PHASE") } else { format!("XA ROLLBACK {xid}") }.as_bytes());
+            link.send_ahead(
+                if commit_readers {
+                    format!("XA COMMIT {xid} ONE PHASE")
+                } else {
+                    format!("XA ROLLBACK {xid}")
+                }
+                .as_bytes(),
+            );
             link.holds_state = link.flush().await.is_err();
         };
         join_all(self.branches.drain(..).map(end)).await;
@@ -145,5 +174,8 @@ async fn roll_back(link: &mut Held, xid: &Xid) {
 
 fn outcome_unknown(cause: &Error) -> Error {
     let cause = String::from_utf8_lossy(&cause.message);
-    Error::new(Code::COMMIT_UNKNOWN, format_args!("The outcome of the commit is unknown: all of it took effect, or none. {cause}"))
+    Error::new(
+        Code::COMMIT_UNKNOWN,
+        format_args!("The outcome of the commit is unknown: all of it took effect, or none. {cause}"),
+    )
 }

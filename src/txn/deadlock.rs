@@ -18,7 +18,11 @@ impl Coordinator {
         loop {
             tokio::time::sleep(INTERVAL).await;
             let running = self.running();
-            let slow: HashMap<u32, u64> = running.iter().filter(|(id, number)| earlier.get(*id) == Some(*number)).map(|(id, number)| (*id, *number)).collect();
+            let slow: HashMap<u32, u64> = running
+                .iter()
+                .filter(|(id, number)| earlier.get(*id) == Some(*number))
+                .map(|(id, number)| (*id, *number))
+                .collect();
             earlier = running;
             if slow.len() < 2 {
                 continue;
@@ -30,7 +34,13 @@ impl Coordinator {
             while let Some(victim) = find_victim(&waits) {
                 waits.remove(&victim);
                 if let Some(activity) = self.activities.get(&victim) {
-                    activity.stop(slow[&victim], Error::new(Code::DEADLOCK, "Deadlock found when trying to get lock; try restarting transaction"));
+                    activity.stop(
+                        slow[&victim],
+                        Error::new(
+                            Code::DEADLOCK,
+                            "Deadlock found when trying to get lock; try restarting transaction",
+                        ),
+                    );
                 }
             }
         }
@@ -41,8 +51,10 @@ impl Coordinator {
     }
 
     async fn waits(&self, clients: &HashMap<u32, u64>) -> Waits {
-        let threads = |id: &u32| self.activities.get(id).map(|activity| activity.threads()).unwrap_or_default();
-        let owners: HashMap<_, u32> = clients.keys().flat_map(|id| threads(id).into_iter().map(|thread| (thread, *id))).collect();
+        let threads =
+            |id: &u32| self.activities.get(id).map(|activity| activity.threads()).unwrap_or_default();
+        let owners: HashMap<_, u32> =
+            clients.keys().flat_map(|id| threads(id).into_iter().map(|thread| (thread, *id))).collect();
         let mut waits = Waits::new();
         let shards: BTreeSet<_> = owners.keys().map(|(shard, _)| *shard).collect();
         if shards.len() < 2 {
@@ -51,7 +63,11 @@ impl Coordinator {
         let (table, waiting, blocking) = if self.meta.server.is_mariadb() {
             ("information_schema.innodb_lock_waits", "requesting_trx_id", "blocking_trx_id")
         } else {
-            ("performance_schema.data_lock_waits", "requesting_engine_transaction_id", "blocking_engine_transaction_id")
+            (
+                "performance_schema.data_lock_waits",
+                "requesting_engine_transaction_id",
+                "blocking_engine_transaction_id",
+            )
         };
         let sql = format!(
             "SELECT w.trx_mysql_thread_id, b.trx_mysql_thread_id FROM {table} \
@@ -60,8 +76,11 @@ impl Coordinator {
         for shard in shards {
             match async { self.meta.cluster[shard].control().await?.query::<(u32, u32)>(&sql).await }.await {
                 Ok(pairs) => {
-                    let known = pairs.into_iter().filter_map(|(waiter, blocker)| owners.get(&(shard, waiter)).zip(owners.get(&(shard, blocker))));
-                    known.for_each(|(waiter, blocker)| _ = waits.entry(*waiter).or_default().insert(*blocker));
+                    let known = pairs.into_iter().filter_map(|(waiter, blocker)| {
+                        owners.get(&(shard, waiter)).zip(owners.get(&(shard, blocker)))
+                    });
+                    known
+                        .for_each(|(waiter, blocker)| _ = waits.entry(*waiter).or_default().insert(*blocker));
                 }
                 Err(error) => tracing::debug!(%error, "could not read a shard's lock waits"),
             }
@@ -88,7 +107,9 @@ mod tests {
 
     #[test]
     fn only_a_member_of_a_cycle_is_a_victim() {
-        let waits = |pairs: &[(u32, u32)]| pairs.iter().map(|(waiter, blocker)| (*waiter, BTreeSet::from([*blocker]))).collect();
+        let waits = |pairs: &[(u32, u32)]| {
+            pairs.iter().map(|(waiter, blocker)| (*waiter, BTreeSet::from([*blocker]))).collect()
+        };
         assert_eq!(find_victim(&waits(&[(1, 2), (2, 3), (9, 1)])), None);
         assert_eq!(find_victim(&waits(&[(1, 2), (2, 3), (3, 1), (9, 1)])), Some(3));
     }

@@ -32,14 +32,16 @@ impl Gate {
     pub async fn enter(&self, side: Side) -> Result<Pass> {
         let enter = async {
             let _turn = self.turnstile.lock().await;
-            let _ = self.inside.subscribe().wait_for(|(present, count)| *count == 0 || *present == side).await;
+            let _ =
+                self.inside.subscribe().wait_for(|(present, count)| *count == 0 || *present == side).await;
             self.inside.send_if_modified(|inside| {
                 *inside = (side, inside.1 + 1);
                 false
             });
             Pass(self.inside.clone())
         };
-        let late = |_| Error::new(Code::LOCK_WAIT_TIMEOUT, "Lock wait timeout exceeded; try restarting transaction");
+        let late =
+            |_| Error::new(Code::LOCK_WAIT_TIMEOUT, "Lock wait timeout exceeded; try restarting transaction");
         tokio::time::timeout(TIMEOUT, enter).await.map_err(late)
     }
 }
@@ -63,7 +65,8 @@ mod tests {
     async fn one_side_passes_at_a_time_and_in_order_of_arrival() {
         let gate = Gate::default();
         let readers = [gate.enter(Side::Snapshot).await, gate.enter(Side::Snapshot).await];
-        let (mut commit, mut late_reader) = (Box::pin(gate.enter(Side::Commit)), Box::pin(gate.enter(Side::Snapshot)));
+        let (mut commit, mut late_reader) =
+            (Box::pin(gate.enter(Side::Commit)), Box::pin(gate.enter(Side::Snapshot)));
         assert!((&mut commit).now_or_never().is_none());
         assert!((&mut late_reader).now_or_never().is_none());
         drop(readers);

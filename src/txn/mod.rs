@@ -45,7 +45,16 @@ impl Coordinator {
     pub fn new(meta: Arc<Meta>) -> Coordinator {
         let in_doubt = meta.cluster.ids().map(|_| AtomicBool::new(true)).collect();
         let (activities, gate, transactions, committing, recovering) = Default::default();
-        Coordinator { meta, activities, gate, process: rand::random(), transactions, committing, in_doubt, recovering }
+        Coordinator {
+            meta,
+            activities,
+            gate,
+            process: rand::random(),
+            transactions,
+            committing,
+            in_doubt,
+            recovering,
+        }
     }
 
     /// A connection for a client's statement.

@@ -18,7 +18,8 @@ const PRUNE_BATCH: usize = 50_000;
 impl Coordinator {
     /// The prepared branches on a shard that this process is not working on.
     async fn prepared(&self, shard: ShardId) -> Result<Vec<Xid>> {
-        let rows: Vec<(i64, i64, i64, Vec<u8>)> = self.meta.cluster[shard].control().await?.query("XA RECOVER").await?;
+        let rows: Vec<(i64, i64, i64, Vec<u8>)> =
+            self.meta.cluster[shard].control().await?.query("XA RECOVER").await?;
         let xids = rows.iter().filter_map(|(.., text)| Xid::parse(text, &self.meta.cluster_id));
         Ok(xids.filter(|xid| self.meta.cluster.ids().contains(&xid.decider)).collect())
     }
@@ -27,10 +28,15 @@ impl Coordinator {
     /// for a coordinator that has inserted its own row, and makes a later one fail.
     pub(super) async fn decide(&self, xid: &Xid) -> Result<bool> {
         let mut control = self.meta.cluster[xid.decider].control().await?;
-        match control.run(&format!("INSERT INTO {SYSTEM}.commit_log (xid, committed) VALUES ({xid}, FALSE)")).await {
-            Err(error) if error.is(Code::DUPLICATE_KEY) => {
-                only(control.query(&format!("SELECT committed FROM {SYSTEM}.commit_log WHERE xid = {xid}")).await?)
-            }
+        match control
+            .run(&format!("INSERT INTO {SYSTEM}.commit_log (xid, committed) VALUES ({xid}, FALSE)"))
+            .await
+        {
+            Err(error) if error.is(Code::DUPLICATE_KEY) => only(
+                control
+                    .query(&format!("SELECT committed FROM {SYSTEM}.commit_log WHERE xid = {xid}"))
+                    .await?,
+            ),
             inserted => inserted.map(|()| false),
         }
     }
@@ -39,9 +45,13 @@ impl Coordinator {
         let verb = if self.decide(xid).await? { "COMMIT" } else { "ROLLBACK" };
         let finished = self.meta.cluster[shard].control().await?.run(&format!("XA {verb} {xid}")).await;
         match finished {
-            Ok(()) => tracing::info!(shard = self.meta.cluster[shard].name(), %xid, verb, "recovered a transaction"),
+            Ok(()) => {
+                tracing::info!(shard = self.meta.cluster[shard].name(), %xid, verb, "recovered a transaction")
+            }
             // Somebody else finished it, or its first connection still owns it.
-            Err(error) if error.is(Code::UNKNOWN_XID) && self.prepared(shard).await?.contains(xid) => return Err(error),
+            Err(error) if error.is(Code::UNKNOWN_XID) && self.prepared(shard).await?.contains(xid) => {
+                return Err(error);
+            }
             Err(error) if error.is(Code::UNKNOWN_XID) => {}
             Err(error) => return Err(error),
         }
@@ -53,11 +63,17 @@ impl Coordinator {
         let _only_one = self.recovering.lock().await;
         while self.is_in_doubt(shard) {
             self.meta.verify(shard).await?;
-            let orphans = |xids: Vec<Xid>| xids.into_iter().filter(|xid| !self.committing.contains(xid)).collect::<Vec<_>>();
+            let orphans = |xids: Vec<Xid>| {
+                xids.into_iter().filter(|xid| !self.committing.contains(xid)).collect::<Vec<_>>()
+            };
             for xid in orphans(self.prepared(shard).await?) {
                 self.finish(shard, &xid).await.map_err(|error| {
-                    let (name, cause) = (self.meta.cluster[shard].name(), String::from_utf8_lossy(&error.message));
-                    Error::new(Code::SHARD_UNAVAILABLE, format_args!("Shard '{name}' holds a transaction in doubt: {cause}"))
+                    let (name, cause) =
+                        (self.meta.cluster[shard].name(), String::from_utf8_lossy(&error.message));
+                    Error::new(
+                        Code::SHARD_UNAVAILABLE,
+                        format_args!("Shard '{name}' holds a transaction in doubt: {cause}"),
+                    )
                 })?;
             }
             // Cleared before the second look, so that a commit that fails meanwhile is not forgotten.
@@ -87,7 +103,9 @@ impl Coordinator {
         // Read before the branches are listed: every branch of these was prepared by then.
         let mut decided = Vec::new();
         for shard in cluster.ids() {
-            let sql = format!("SELECT xid FROM {SYSTEM}.commit_log WHERE committed OR decided < NOW() - INTERVAL 1 DAY LIMIT {PRUNE_BATCH}");
+            let sql = format!(
+                "SELECT xid FROM {SYSTEM}.commit_log WHERE committed OR decided < NOW() - INTERVAL 1 DAY LIMIT {PRUNE_BATCH}"
+            );
             decided.push(async { cluster[shard].control().await?.query::<Vec<u8>>(&sql).await }.await);
         }
         let (earlier, mut complete) = (std::mem::take(seen), Ok(()));
@@ -96,7 +114,9 @@ impl Coordinator {
                 self.settle(shard).await?;
                 let prepared = self.prepared(shard).await?;
                 seen.extend(prepared.iter().cloned());
-                for xid in prepared.iter().filter(|xid| earlier.contains(xid) && !self.committing.contains(*xid)) {
+                for xid in
+                    prepared.iter().filter(|xid| earlier.contains(xid) && !self.committing.contains(*xid))
+                {
                     self.finish(shard, xid).await?;
                 }
                 Ok(())
@@ -106,7 +126,8 @@ impl Coordinator {
         complete?;
         for (shard, rows) in cluster.ids().zip(decided) {
             let xids = rows?.into_iter().filter_map(|text| Xid::parse(&text, &self.meta.cluster_id));
-            let finished: Vec<String> = xids.filter(|xid| !seen.contains(xid)).map(|xid| xid.to_string()).collect();
+            let finished: Vec<String> =
+                xids.filter(|xid| !seen.contains(xid)).map(|xid| xid.to_string()).collect();
             for some in finished.chunks(1000) {
                 // READ COMMITTED takes no gap locks and passes over the rows of commits in progress.
                 let delete = format!("DELETE FROM {SYSTEM}.commit_log WHERE xid IN ({})", some.join(","));

@@ -32,7 +32,13 @@ impl ReadLinks {
     fn new(coordinator: &Arc<Coordinator>, links: Vec<Held>) -> ReadLinks {
         let mut by_shard = vec![Vec::new(); coordinator.meta.cluster.ids().len()];
         links.into_iter().for_each(|link| by_shard[link.shard].push(Arc::new(Mutex::new(Some(link)))));
-        ReadLinks { coordinator: coordinator.clone(), by_shard, has_own_snapshot: false, written: Vec::new(), _pass: None }
+        ReadLinks {
+            coordinator: coordinator.clone(),
+            by_shard,
+            has_own_snapshot: false,
+            written: Vec::new(),
+            _pass: None,
+        }
     }
 
     /// For a query outside a transaction. `wanted` gives the connections that it could use on each shard; it
@@ -47,12 +53,15 @@ impl ReadLinks {
         let (mut links, mut shards) = (Vec::new(), Vec::new());
         for (shard, count) in wanted.iter().enumerate().filter(|(_, count)| **count > 0) {
             shards.push(shard);
-            for _ in (0..*count).take_while(|taken| *taken == 0 || coordinator.meta.cluster[shard].has_spare_link(outfit)) {
+            for _ in (0..*count)
+                .take_while(|taken| *taken == 0 || coordinator.meta.cluster[shard].has_spare_link(outfit))
+            {
                 links.push(coordinator.link(shard, outfit, activity).await?);
             }
         }
         if !is_one_read {
-            let is_repeatable = outfit.settings.get(coordinator.meta.server.isolation_variable) == Some("REPEATABLE-READ");
+            let is_repeatable =
+                outfit.settings.get(coordinator.meta.server.isolation_variable) == Some("REPEATABLE-READ");
             let _pass = coordinator.enter_for_snapshot(&shards).await?;
             let begin = async |link: &mut Held| {
                 link.holds_state = true;
@@ -73,9 +82,16 @@ impl ReadLinks {
     }
 
     /// Waits for its turn on a connection, and clears away what the last user left unread.
-    pub async fn take(&self, shard: ShardId, index: usize) -> Result<OwnedMappedMutexGuard<Option<Held>, Held>> {
-        let slot = self.by_shard[shard].get(index).ok_or_else(|| Error::internal("a query needs a shard that it did not open"))?;
-        let mut link = OwnedMutexGuard::try_map(slot.clone().lock_owned().await, Option::as_mut).map_err(|_| Error::interrupted())?;
+    pub async fn take(
+        &self,
+        shard: ShardId,
+        index: usize,
+    ) -> Result<OwnedMappedMutexGuard<Option<Held>, Held>> {
+        let slot = self.by_shard[shard]
+            .get(index)
+            .ok_or_else(|| Error::internal("a query needs a shard that it did not open"))?;
+        let mut link = OwnedMutexGuard::try_map(slot.clone().lock_owned().await, Option::as_mut)
+            .map_err(|_| Error::interrupted())?;
         self.abandon_replies(&mut link).await;
         Ok(link)
     }
@@ -99,7 +115,9 @@ impl ReadLinks {
         };
         let links = join_all(self.by_shard.iter().flatten().map(reclaim)).await.into_iter().flatten();
         if let Some(transaction) = transaction.filter(|_| !self.has_own_snapshot) {
-            transaction.branches.extend(links.map(|link| Branch { has_written: self.written.contains(&link.shard), link }));
+            transaction
+                .branches
+                .extend(links.map(|link| Branch { has_written: self.written.contains(&link.shard), link }));
         }
     }
 }
@@ -113,7 +131,8 @@ impl Transaction {
             self.ensure_snapshot(outfit).await?;
         }
         let sees_latest = !is_locking && self.mode.isolation == Isolation::ReadCommitted;
-        let has_written = self.branches.iter().any(|branch| branch.has_written && shards.contains(&branch.link.shard));
+        let has_written =
+            self.branches.iter().any(|branch| branch.has_written && shards.contains(&branch.link.shard));
         if sees_latest && !has_written && self.failure.is_none() {
             return ReadLinks::open(&self.coordinator, &self.activity, outfit, wanted, false).await;
         }
@@ -122,8 +141,14 @@ impl Transaction {
             // Each fragment takes a snapshot of its own, so no commit across partitions may fall between them.
             pass = Some(self.coordinator.enter_for_snapshot(&shards).await?);
         }
-        let branches: Vec<Branch> = self.branches.extract_if(.., |branch| shards.contains(&branch.link.shard)).collect();
-        let written = branches.iter().filter(|branch| branch.has_written).map(|branch| branch.link.shard).collect();
-        Ok(ReadLinks { written, _pass: pass, ..ReadLinks::new(&self.coordinator, branches.into_iter().map(|branch| branch.link).collect()) })
+        let branches: Vec<Branch> =
+            self.branches.extract_if(.., |branch| shards.contains(&branch.link.shard)).collect();
+        let written =
+            branches.iter().filter(|branch| branch.has_written).map(|branch| branch.link.shard).collect();
+        Ok(ReadLinks {
+            written,
+            _pass: pass,
+            ..ReadLinks::new(&self.coordinator, branches.into_iter().map(|branch| branch.link).collect())
+        })
     }
 }

@@ -62,10 +62,38 @@ pub struct Transaction {
 }
 
 impl Transaction {
-    pub fn new(coordinator: &Arc<Coordinator>, activity: &Arc<Activity>, mode: Mode, session_mode: Mode) -> Transaction {
-        let (xid, branches, first_written_schema, is_spread, has_snapshot, savepoints, savepoints_made, failure) = Default::default();
-        let (coordinator, activity, overrides_mode) = (coordinator.clone(), activity.clone(), mode != session_mode);
-        Transaction { coordinator, activity, mode, overrides_mode, xid, branches, first_written_schema, is_spread, has_snapshot, savepoints, savepoints_made, failure }
+    pub fn new(
+        coordinator: &Arc<Coordinator>,
+        activity: &Arc<Activity>,
+        mode: Mode,
+        session_mode: Mode,
+    ) -> Transaction {
+        let (
+            xid,
+            branches,
+            first_written_schema,
+            is_spread,
+            has_snapshot,
+            savepoints,
+            savepoints_made,
+            failure,
+        ) = Default::default();
+        let (coordinator, activity, overrides_mode) =
+            (coordinator.clone(), activity.clone(), mode != session_mode);
+        Transaction {
+            coordinator,
+            activity,
+            mode,
+            overrides_mode,
+            xid,
+            branches,
+            first_written_schema,
+            is_spread,
+            has_snapshot,
+            savepoints,
+            savepoints_made,
+            failure,
+        }
     }
 
     /// The transaction's connection to a shard, opening a branch there if it has none.
@@ -89,31 +117,47 @@ impl Transaction {
         for shard in self.coordinator.meta.cluster.ids().filter(|shard| shards.contains(shard)) {
             self.link(shard, outfit).await?;
         }
-        Ok(self.branches.iter_mut().map(|branch| &mut branch.link).filter(|link| shards.contains(&link.shard)).collect())
+        Ok(self
+            .branches
+            .iter_mut()
+            .map(|branch| &mut branch.link)
+            .filter(|link| shards.contains(&link.shard))
+            .collect())
     }
 
     async fn open(&mut self, shard: ShardId, outfit: &Outfit) -> Result<usize> {
         let coordinator = &self.coordinator;
         let mut link = coordinator.link(shard, outfit, &self.activity).await?;
         let number = || coordinator.transactions.fetch_add(1, Ordering::Relaxed);
-        let xid = self.xid.get_or_insert_with(|| Xid::new(&coordinator.meta.cluster_id, shard, coordinator.process, number()));
+        let xid = self.xid.get_or_insert_with(|| {
+            Xid::new(&coordinator.meta.cluster_id, shard, coordinator.process, number())
+        });
         link.holds_state = true;
         if self.overrides_mode {
-            let level = Isolation::ALL.iter().find(|(_, level)| *level == self.mode.isolation).map_or("", |(name, _)| name);
+            let level = Isolation::ALL
+                .iter()
+                .find(|(_, level)| *level == self.mode.isolation)
+                .map_or("", |(name, _)| name);
             let access = if self.mode.read_only { "ONLY" } else { "WRITE" };
             link.send_ahead(format!("SET TRANSACTION ISOLATION LEVEL {level}, READ {access}").as_bytes());
         }
         // An open BEGIN cannot become XA later, and any branch may yet write.
         link.send_ahead(format!("XA START {xid}").as_bytes());
-        self.savepoints.iter().for_each(|(_, number)| link.send_ahead(format!("SAVEPOINT s{number}").as_bytes()));
+        self.savepoints
+            .iter()
+            .for_each(|(_, number)| link.send_ahead(format!("SAVEPOINT s{number}").as_bytes()));
         self.branches.push(Branch { link, has_written: false });
         Ok(self.branches.len() - 1)
     }
 
     /// Must be called before each write, once its branch is open.
     pub fn note_write(&mut self, shard: ShardId, schema: &str) {
-        self.branches.iter_mut().filter(|branch| branch.link.shard == shard).for_each(|branch| branch.has_written = true);
-        let (first_shard, first_schema) = self.first_written_schema.get_or_insert_with(|| (shard, schema.to_owned()));
+        self.branches
+            .iter_mut()
+            .filter(|branch| branch.link.shard == shard)
+            .for_each(|branch| branch.has_written = true);
+        let (first_shard, first_schema) =
+            self.first_written_schema.get_or_insert_with(|| (shard, schema.to_owned()));
         self.is_spread |= *first_shard != shard || first_schema != schema;
     }
 
@@ -133,7 +177,10 @@ impl Transaction {
         let _pass = coordinator.enter_for_snapshot(&shards).await?;
         // XA has no WITH CONSISTENT SNAPSHOT; a read of any InnoDB table does the same.
         let pin = format!("SELECT id FROM {SYSTEM}.identity");
-        join_all(links.into_iter().map(|link| link.run(pin.as_bytes()))).await.into_iter().collect::<Result<Vec<_>>>()?;
+        join_all(links.into_iter().map(|link| link.run(pin.as_bytes())))
+            .await
+            .into_iter()
+            .collect::<Result<Vec<_>>>()?;
         self.has_snapshot = true;
         Ok(())
     }
@@ -187,7 +234,10 @@ impl Transaction {
     async fn fail(&mut self, cause: &Error) -> Error {
         self.end_branches(false).await;
         let cause = String::from_utf8_lossy(&cause.message);
-        let failure = Error::new(Code::SHARD_UNAVAILABLE, format_args!("The transaction was rolled back; end it with ROLLBACK. Cause: {cause}"));
+        let failure = Error::new(
+            Code::SHARD_UNAVAILABLE,
+            format_args!("The transaction was rolled back; end it with ROLLBACK. Cause: {cause}"),
+        );
         self.failure.get_or_insert(failure).clone()
     }
 }

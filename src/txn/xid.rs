@@ -19,7 +19,9 @@ impl Xid {
 
     /// `None` for a transaction of another cluster, or of some other program.
     pub fn parse(text: &[u8], cluster: &str) -> Option<Xid> {
-        let text = str::from_utf8(text).ok().filter(|text| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-'))?;
+        let text = str::from_utf8(text)
+            .ok()
+            .filter(|text| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-'))?;
         let ["sw", own, decider, _, _] = text.split('-').collect::<Vec<_>>()[..] else { return None };
         (own == cluster).then_some(Xid { text: text.to_owned(), decider: decider.parse().ok()? })
     }

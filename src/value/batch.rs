@@ -203,7 +203,10 @@ impl Batch {
     }
 
     pub fn nulls(width: usize, rows: usize) -> Batch {
-        Batch { columns: vec![Arc::new(Column { cells: Cells::Untyped, nulls: vec![true; rows] }); width], rows }
+        Batch {
+            columns: vec![Arc::new(Column { cells: Cells::Untyped, nulls: vec![true; rows] }); width],
+            rows,
+        }
     }
 
     /// Like [`Batch::take`], for rows in rising order: all of them need no copy.
@@ -218,9 +221,7 @@ impl Batch {
     /// Rows picked from several batches, each by batch and row number.
     pub fn gather(batches: &[Batch], width: usize, picks: &[(u32, u32)]) -> Batch {
         let column = |index: usize| {
-            let cell = |&(batch, row): &(u32, u32)| {
-                batches[batch as usize].columns[index].get(row as usize)
-            };
+            let cell = |&(batch, row): &(u32, u32)| batches[batch as usize].columns[index].get(row as usize);
             picks.iter().map(cell).collect()
         };
         Batch::new((0..width).map(column).collect(), picks.len())

@@ -54,14 +54,19 @@ impl Charset {
         match self {
             Charset::UpTo(last) if !utf8.is_ascii() => {
                 let text = String::from_utf8_lossy(utf8);
-                text.chars().map(|each| if each > last { '?' } else { each }).collect::<String>().into_bytes().into()
+                text.chars()
+                    .map(|each| if each > last { '?' } else { each })
+                    .collect::<String>()
+                    .into_bytes()
+                    .into()
             }
             Charset::Legacy(encoding) if !utf8.is_ascii() => {
                 let text = String::from_utf8_lossy(utf8);
                 let (mut encoder, mut rest) = (encoding.new_encoder(), &*text);
                 let mut out = Vec::with_capacity(text.len() * 2 + 8);
                 loop {
-                    let (result, read) = encoder.encode_from_utf8_to_vec_without_replacement(rest, &mut out, true);
+                    let (result, read) =
+                        encoder.encode_from_utf8_to_vec_without_replacement(rest, &mut out, true);
                     rest = &rest[read..];
                     match result {
                         EncoderResult::Unmappable(_) => out.push(b'?'),

@@ -24,7 +24,8 @@ impl CollationName {
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        let name = name.strip_prefix("utf8_").map_or_else(|| name.to_owned(), |rest| format!("utf8mb3_{rest}"));
+        let name =
+            name.strip_prefix("utf8_").map_or_else(|| name.to_owned(), |rest| format!("utf8mb3_{rest}"));
         KNOWN.iter().position(|known| known.collation() == name).map(|id| CollationName(id as u16))
     }
 
@@ -62,8 +63,14 @@ impl CollationName {
         matches!(self.charset(), "utf8mb4" | "utf8mb3" | "latin1" | "ascii")
             && matches!(
                 rules,
-                "_bin" | "_0900_bin" | "_0900_ai_ci" | "_general_ci" | "_general_cs" | "_unicode_ci"
-                    | "_unicode_520_ci" | "_swedish_ci"
+                "_bin"
+                    | "_0900_bin"
+                    | "_0900_ai_ci"
+                    | "_general_ci"
+                    | "_general_cs"
+                    | "_unicode_ci"
+                    | "_unicode_520_ci"
+                    | "_swedish_ci"
             )
     }
 }
@@ -72,8 +79,15 @@ impl CollationName {
 #[derive(Debug)]
 enum Page {
     /// Weights that rise evenly, as in most of Unicode, are not stored one by one.
-    Even { first: u64, step: u64, length: usize },
-    Listed { ends: Box<[u16]>, weights: Box<[u8]> },
+    Even {
+        first: u64,
+        step: u64,
+        length: usize,
+    },
+    Listed {
+        ends: Box<[u16]>,
+        weights: Box<[u8]>,
+    },
 }
 
 #[derive(Debug)]

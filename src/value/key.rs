@@ -51,9 +51,12 @@ impl KeyForm {
         thread_local!(static WEIGHTS: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
         out.push(PRESENT);
         let bytes = value.as_bytes().unwrap_or_default();
-        let position = |labels: &[String], label: &[u8]| labels.iter().position(|each| each.as_bytes() == label);
+        let position =
+            |labels: &[String], label: &[u8]| labels.iter().position(|each| each.as_bytes() == label);
         match (self, value) {
-            (KeyForm::Rounded(scale), _) => write_big(value.to_decimal().unwrap_or_default().rescaled(*scale).units(), out),
+            (KeyForm::Rounded(scale), _) => {
+                write_big(value.to_decimal().unwrap_or_default().rescaled(*scale).units(), out)
+            }
             (KeyForm::Exact, _) | (KeyForm::Identity, Value::Decimal(_)) => {
                 let number = value.to_decimal().unwrap_or_default().trimmed(0);
                 out.push(number.scale() as u8);
@@ -69,7 +72,9 @@ impl KeyForm {
                 collation.write_key(weights, out);
             }),
             (KeyForm::Weights(collation), _) => collation.write_key(bytes, out),
-            (KeyForm::Enum(labels), _) => write_int(position(labels, bytes).map_or(0, |at| at as i128 + 1), out),
+            (KeyForm::Enum(labels), _) => {
+                write_int(position(labels, bytes).map_or(0, |at| at as i128 + 1), out)
+            }
             (KeyForm::Set(labels), _) => {
                 let members = bytes.split(|byte| *byte == b',').filter_map(|label| position(labels, label));
                 write_int(members.fold(0, |bits, at| bits | 1 << at), out);
@@ -81,7 +86,9 @@ impl KeyForm {
     /// Compares two values, neither of them NULL.
     pub fn compare(&self, left: &Value, right: &Value) -> Ordering {
         match (self, left, right) {
-            (KeyForm::Double, ..) => left.to_double().partial_cmp(&right.to_double()).unwrap_or(Ordering::Equal),
+            (KeyForm::Double, ..) => {
+                left.to_double().partial_cmp(&right.to_double()).unwrap_or(Ordering::Equal)
+            }
             (_, Value::Int(left), Value::Int(right)) => left.cmp(right),
             (KeyForm::Exact | KeyForm::Rounded(_), ..) => left.to_decimal().cmp(&right.to_decimal()),
             (KeyForm::Bytes, ..) => left.as_bytes().cmp(&right.as_bytes()),

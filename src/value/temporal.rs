@@ -23,8 +23,10 @@ impl Parts {
     pub fn of(packed: i128, kind: Kind) -> Parts {
         let magnitude = packed.unsigned_abs();
         let (whole, micros) = ((magnitude / MICROS as u128) as u64, (magnitude % MICROS as u128) as u32);
-        let (date, time) = if kind == Kind::Time { (0, whole) } else { (whole / 1_000_000, whole % 1_000_000) };
-        let split = |digits: u64| ((digits / 10_000) as u32, (digits / 100 % 100) as u32, (digits % 100) as u32);
+        let (date, time) =
+            if kind == Kind::Time { (0, whole) } else { (whole / 1_000_000, whole % 1_000_000) };
+        let split =
+            |digits: u64| ((digits / 10_000) as u32, (digits / 100 % 100) as u32, (digits % 100) as u32);
         let ((year, month, day), (hour, minute, second)) = (split(date), split(time));
         Parts { negative: packed < 0, year, month, day, hour, minute, second, micros }
     }
@@ -38,7 +40,8 @@ impl Parts {
     }
 
     fn is_calendar_time(self) -> bool {
-        let leap = self.year.is_multiple_of(4) && !self.year.is_multiple_of(100) || self.year.is_multiple_of(400);
+        let leap =
+            self.year.is_multiple_of(4) && !self.year.is_multiple_of(100) || self.year.is_multiple_of(400);
         let days = match self.month {
             2 => 28 + u32::from(leap),
             4 | 6 | 9 | 11 => 30,
@@ -69,7 +72,9 @@ pub fn parse_iso(text: &[u8]) -> Option<i128> {
     const SHAPE: &[u8] = b"0000-00-00 00:00:00.000000";
     let fits = |(byte, shape): (&u8, &u8)| if *shape == b'0' { byte.is_ascii_digit() } else { byte == shape };
     let shaped = matches!(text.len(), 10 | 19 | 21..=26) && text.iter().zip(SHAPE).all(fits);
-    shaped.then(|| parse(text, Kind::DateTime)).filter(|packed| Parts::of(*packed, Kind::Date).is_calendar_time())
+    shaped
+        .then(|| parse(text, Kind::DateTime))
+        .filter(|packed| Parts::of(*packed, Kind::Date).is_calendar_time())
 }
 
 pub fn write(packed: i128, kind: Kind, scale: u8, out: &mut Vec<u8>) {

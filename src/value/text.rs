@@ -31,12 +31,19 @@ impl Type {
                 let bytes = self.length.div_ceil(8).clamp(1, 8) as usize;
                 return out.extend_from_slice(&bits.to_be_bytes()[16 - bytes..]);
             }
-            (_, Kind::Float | Kind::Double) | (Value::Double(_), _) => self.print_real(value.to_double(), out),
-            (Value::Int(number), Kind::Decimal) => Decimal::from(*number).rescaled(self.scale.into()).write(out),
+            (_, Kind::Float | Kind::Double) | (Value::Double(_), _) => {
+                self.print_real(value.to_double(), out)
+            }
+            (Value::Int(number), Kind::Decimal) => {
+                Decimal::from(*number).rescaled(self.scale.into()).write(out)
+            }
             (Value::Int(number), _) => match i64::try_from(*number) {
                 Ok(small) => out.extend_from_slice(itoa::Buffer::new().format(small).as_bytes()),
                 Err(_) => out.extend_from_slice(itoa::Buffer::new().format(*number).as_bytes()),
             },
+            (Value::Decimal(number), _) if self.unpadded && number.scale() < self.scale.into() => {
+                number.write(out)
+            }
             (Value::Decimal(number), _) => number.rescaled(self.scale.into()).write(out),
         }
         if self.zerofill {

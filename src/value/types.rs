@@ -45,6 +45,8 @@ pub struct Type {
     pub length: u32,
     pub scale: u8,
     pub zerofill: bool,
+    /// A decimal with fewer digits than its scale prints as it is. IF and CASE pass a branch on that way.
+    pub unpadded: bool,
     pub collation: CollationName,
     pub coercibility: Coercibility,
     /// The members of an ENUM or SET.
@@ -88,6 +90,7 @@ impl Type {
             length: 20,
             scale: if kind.is_real() { NO_SCALE } else { 0 },
             zerofill: false,
+            unpadded: false,
             collation: CollationName::BINARY,
             coercibility: Coercibility::Column,
             labels: None,
@@ -101,7 +104,11 @@ impl Type {
         let kind = match code {
             MYSQL_TYPE_NULL => Kind::Null,
             MYSQL_TYPE_TINY | MYSQL_TYPE_SHORT | MYSQL_TYPE_INT24 | MYSQL_TYPE_LONG | MYSQL_TYPE_LONGLONG => {
-                if flags.contains(ColumnFlags::UNSIGNED_FLAG) { Kind::Unsigned } else { Kind::Int }
+                if flags.contains(ColumnFlags::UNSIGNED_FLAG) {
+                    Kind::Unsigned
+                } else {
+                    Kind::Int
+                }
             }
             MYSQL_TYPE_YEAR => Kind::Year,
             MYSQL_TYPE_BIT => Kind::Bit,
@@ -124,7 +131,13 @@ impl Type {
             Kind::DateTime | Kind::Time => scale.min(6),
             _ => 0,
         };
-        Type { length, scale, collation, zerofill: flags.contains(ColumnFlags::ZEROFILL_FLAG), ..Type::of(kind) }
+        Type {
+            length,
+            scale,
+            collation,
+            zerofill: flags.contains(ColumnFlags::ZEROFILL_FLAG),
+            ..Type::of(kind)
+        }
     }
 
     /// How many digits a number of this type may have before the point.

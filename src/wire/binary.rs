@@ -136,12 +136,25 @@ pub fn set_null(flags: usize, column: usize, out: &mut [u8]) {
 pub fn is_fixed(code: ColumnType) -> bool {
     use ColumnType::*;
     integer_width(code).is_some()
-        || matches!(code, MYSQL_TYPE_FLOAT | MYSQL_TYPE_DOUBLE | MYSQL_TYPE_DATE | MYSQL_TYPE_DATETIME | MYSQL_TYPE_TIMESTAMP | MYSQL_TYPE_TIME)
+        || matches!(
+            code,
+            MYSQL_TYPE_FLOAT
+                | MYSQL_TYPE_DOUBLE
+                | MYSQL_TYPE_DATE
+                | MYSQL_TYPE_DATETIME
+                | MYSQL_TYPE_TIMESTAMP
+                | MYSQL_TYPE_TIME
+        )
 }
 
 pub fn put_fixed(code: ColumnType, value: &Value, out: &mut Vec<u8>) {
     use ColumnType::*;
-    let number = || value.as_int().or_else(|| value.to_decimal()?.rescaled(0).to_int()).unwrap_or(value.to_double() as i128);
+    let number = || {
+        value
+            .as_int()
+            .or_else(|| value.to_decimal()?.rescaled(0).to_int())
+            .unwrap_or(value.to_double() as i128)
+    };
     match code {
         MYSQL_TYPE_FLOAT => out.extend_from_slice(&(value.to_double() as f32).to_le_bytes()),
         MYSQL_TYPE_DOUBLE => out.extend_from_slice(&value.to_double().to_le_bytes()),

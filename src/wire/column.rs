@@ -22,12 +22,24 @@ impl ColumnDefinition {
     pub fn new(name: &str, code: ColumnType, collation: u16, length: u32) -> Self {
         let (schema, table, original_table, original_name) = Default::default();
         let (name, flags) = (name.into(), ColumnFlags::empty());
-        ColumnDefinition { schema, table, original_table, name, original_name, collation, length, code, flags, decimals: 0 }
+        ColumnDefinition {
+            schema,
+            table,
+            original_table,
+            name,
+            original_name,
+            collation,
+            length,
+            code,
+            flags,
+            decimals: 0,
+        }
     }
 
     pub fn parse(payload: &[u8]) -> Option<ColumnDefinition> {
         let mut fields = Fields(payload);
-        let [_catalog, schema, table, original_table, name, original_name, fixed] = [(); 7].map(|()| fields.string());
+        let [_catalog, schema, table, original_table, name, original_name, fixed] =
+            [(); 7].map(|()| fields.string());
         let mut fixed = Fields(fixed?);
         Some(ColumnDefinition {
             schema: schema?.into(),
@@ -44,7 +56,9 @@ impl ColumnDefinition {
     }
 
     pub fn write(&self, out: &mut Vec<u8>) {
-        for name in [&b"def"[..], &self.schema, &self.table, &self.original_table, &self.name, &self.original_name] {
+        for name in
+            [&b"def"[..], &self.schema, &self.table, &self.original_table, &self.name, &self.original_name]
+        {
             out.put_string(name);
         }
         out.push(12);

@@ -44,7 +44,17 @@ impl PacketReader {
         let (socket, write_half) = socket.into_split();
         let (buffer, current, joined, is_joining, sequence, received) = Default::default();
         Ok((
-            PacketReader { socket, buffer, current, joined, is_joining, read_size: FIRST_READ, sequence, limit, received },
+            PacketReader {
+                socket,
+                buffer,
+                current,
+                joined,
+                is_joining,
+                read_size: FIRST_READ,
+                sequence,
+                limit,
+                received,
+            },
             PacketWriter { socket: write_half, buffer: Vec::new(), sent: 0, sequence: 0 },
         ))
     }
@@ -95,7 +105,11 @@ impl PacketReader {
         let read = self.socket.read_buf(&mut self.buffer).await?;
         self.received += read as u64;
         self.read_size = if read >= self.read_size { (2 * read).min(STEP) } else { self.read_size };
-        if read == 0 { Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the connection was closed")) } else { Ok(()) }
+        if read == 0 {
+            Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the connection was closed"))
+        } else {
+            Ok(())
+        }
     }
 
     #[inline]
@@ -103,9 +117,15 @@ impl PacketReader {
         if self.joined.is_empty() { &self.buffer[self.current.clone()] } else { &self.joined }
     }
 
+    /// Whether the packet's first frame had the sequence number that a command must have.
+    pub fn began_at_zero(&self) -> bool {
+        self.sequence == (self.payload().len() / MAX_FRAME) as u8
+    }
+
     /// The payload, and a future that ends if the peer hangs up meanwhile.
     pub fn payload_and_hangup(&mut self) -> (&[u8], impl Future<Output = ()>) {
-        let payload = if self.joined.is_empty() { &self.buffer[self.current.clone()] } else { &self.joined[..] };
+        let payload =
+            if self.joined.is_empty() { &self.buffer[self.current.clone()] } else { &self.joined[..] };
         let socket = &mut self.socket;
         (payload, async move {
             if matches!(socket.peek(&mut [0]).await, Ok(1..)) {
@@ -121,7 +141,9 @@ impl PacketReader {
             match self.socket.try_read_buf(&mut self.buffer) {
                 Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
                 Ok(read) => self.received += read as u64,
-                Err(error) => return if error.kind() == io::ErrorKind::WouldBlock { Ok(()) } else { Err(error) },
+                Err(error) => {
+                    return if error.kind() == io::ErrorKind::WouldBlock { Ok(()) } else { Err(error) };
+                }
             }
         }
     }

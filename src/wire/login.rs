@@ -11,7 +11,9 @@ use mysql_common::io::ParseBuf;
 use mysql_common::packets::{AuthPlugin, HandshakePacket, HandshakeResponse};
 use mysql_common::proto::MySerialize;
 use mysql_common::scramble::{scramble_native, scramble_sha256};
-use opensrv_mysql::{AsyncMysqlIntermediary, AsyncMysqlShim, ParamParser, QueryResultWriter, StatementMetaWriter};
+use opensrv_mysql::{
+    AsyncMysqlIntermediary, AsyncMysqlShim, ParamParser, QueryResultWriter, StatementMetaWriter,
+};
 use subtle::ConstantTimeEq;
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream};
 
@@ -63,7 +65,17 @@ pub async fn login<'a>(
     let salt: [u8; 20] = std::array::from_fn(|_| rand::random_range(b'%'..=b'~'));
     let (first, second) = (std::array::from_fn(|index| salt[index]), [&salt[8..], &[0]].concat());
     let (version, plugin) = (greeting.version.as_bytes(), Some(SHA2.as_bytes()));
-    let packet = HandshakePacket::new(10, version, greeting.connection_id, first, Some(second), OFFERED, greeting.collation, reply.status, plugin);
+    let packet = HandshakePacket::new(
+        10,
+        version,
+        greeting.connection_id,
+        first,
+        Some(second),
+        OFFERED,
+        greeting.collation,
+        reply.status,
+        plugin,
+    );
     reply.writer.packet(|out| packet.serialize(out));
     let payload = exchange(reader, reply).await.map_err(bad_handshake)?;
     let response: HandshakeResponse = ParseBuf(&payload).parse(()).map_err(bad_handshake)?;
@@ -80,23 +92,47 @@ pub async fn login<'a>(
         _ => (NATIVE, &[][..]),
     };
     let scramble = if scramble == [0] { &[][..] } else { scramble };
-    let offered = if plugin == NATIVE && scramble.is_empty() { AuthPlugin::Other(b"none"[..].into()) } else { AuthPlugin::from_bytes(plugin.as_bytes()) };
+    let offered = if plugin == NATIVE && scramble.is_empty() {
+        AuthPlugin::Other(b"none"[..].into())
+    } else {
+        AuthPlugin::from_bytes(plugin.as_bytes())
+    };
     let flags = Capabilities::CLIENT_PROTOCOL_41 | Capabilities::CLIENT_PLUGIN_AUTH_LENENC_CLIENT_DATA;
-    let minimal = HandshakeResponse::new(Some(scramble), (8, 0, 0), Some(response.user()), None::<&[u8]>, Some(offered), flags, None, 0);
+    let minimal = HandshakeResponse::new(
+        Some(scramble),
+        (8, 0, 0),
+        Some(response.user()),
+        None::<&[u8]>,
+        Some(offered),
+        flags,
+        None,
+        0,
+    );
 
     let (library_end, pipe) = tokio::io::duplex(2 * MAX_LOGIN_PACKET);
     let (input, output) = tokio::io::split(library_end);
-    let library = AsyncMysqlIntermediary::run_on(Authenticator { salt, plugin, password: password_of(&user) }, input, output);
+    let library = AsyncMysqlIntermediary::run_on(
+        Authenticator { salt, plugin, password: password_of(&user) },
+        input,
+        output,
+    );
     let (_, verdict) = tokio::join!(library, relay(pipe, &minimal, reader, reply));
     let (accepted, used_password) = verdict.map_err(bad_handshake)?;
     if !accepted {
         let (host, used) = (greeting.client_host, if used_password { "YES" } else { "NO" });
-        return Err(Error::new(Code::ACCESS_DENIED, format_args!("Access denied for user '{user}'@'{host}' (using password: {used})")));
+        return Err(Error::new(
+            Code::ACCESS_DENIED,
+            format_args!("Access denied for user '{user}'@'{host}' (using password: {used})"),
+        ));
     }
     if plugin == SHA2 && used_password {
         reply.writer.packet(|out| out.extend([0x01, 0x03]));
     }
-    Ok(Login { user, database: response.db_name().filter(|name| !name.is_empty()).map(Vec::from), collation: response.collation() })
+    Ok(Login {
+        user,
+        database: response.db_name().filter(|name| !name.is_empty()).map(Vec::from),
+        collation: response.collation(),
+    })
 }
 
 fn bad_handshake<T>(_: T) -> Error {
@@ -112,7 +148,12 @@ async fn exchange(reader: &mut PacketReader, reply: &mut Reply) -> io::Result<Ve
 
 /// Passes packets between the library and the client, one at a time. Returns whether the library accepted the
 /// client, and whether the client used a password.
-async fn relay(mut pipe: DuplexStream, response: &HandshakeResponse<'_>, reader: &mut PacketReader, reply: &mut Reply) -> io::Result<(bool, bool)> {
+async fn relay(
+    mut pipe: DuplexStream,
+    response: &HandshakeResponse<'_>,
+    reader: &mut PacketReader,
+    reply: &mut Reply,
+) -> io::Result<(bool, bool)> {
     let (mut answer, mut used_password) = (Vec::new(), !response.scramble_buf().is_empty());
     response.serialize(&mut answer);
     let (mut sequence, _greeting) = receive(&mut pipe).await?;
@@ -158,7 +199,11 @@ impl<W: AsyncWrite + Send + Unpin> AsyncMysqlShim<W> for Authenticator<'_> {
 
     async fn authenticate(&self, plugin: &str, _: &[u8], salt: &[u8], answer: &[u8]) -> bool {
         let password = self.password.unwrap_or("unknown user").as_bytes();
-        let expected = if plugin == SHA2 { scramble_sha256(salt, password).map(Vec::from) } else { scramble_native(salt, password).map(Vec::from) };
+        let expected = if plugin == SHA2 {
+            scramble_sha256(salt, password).map(Vec::from)
+        } else {
+            scramble_native(salt, password).map(Vec::from)
+        };
         bool::from(expected.unwrap_or_default().ct_eq(answer)) && self.password.is_some()
     }
 
@@ -167,7 +212,12 @@ impl<W: AsyncWrite + Send + Unpin> AsyncMysqlShim<W> for Authenticator<'_> {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    async fn on_execute<'a>(&'a mut self, _: u32, _: ParamParser<'a>, _: QueryResultWriter<'a, W>) -> io::Result<()> {
+    async fn on_execute<'a>(
+        &'a mut self,
+        _: u32,
+        _: ParamParser<'a>,
+        _: QueryResultWriter<'a, W>,
+    ) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
 

@@ -10,7 +10,9 @@ mod rows;
 
 pub use column::ColumnDefinition;
 pub use framing::{Fields, MAX_PACKET, PacketReader, PacketWriter, PutField};
-pub use mysql_common::constants::{CapabilityFlags as Capabilities, ColumnFlags, ColumnType, StatusFlags as Status};
+pub use mysql_common::constants::{
+    CapabilityFlags as Capabilities, ColumnFlags, ColumnType, StatusFlags as Status,
+};
 pub use outcome::{Outcome, parse_error};
 pub use reply::{Protocol, Reply};
 pub use rows::RowEncoder;

@@ -15,7 +15,7 @@ fn patterns(kind: Kind) -> &'static [&'static str] {
             "(~ + ~)", "(~ - ~)", "(~ * #)", "(~ % 3)", "(~ MOD ~)", "(~ DIV 2)", "(- ~)", "ABS(~)",
             "SIGN(@d)", "(?)", "GREATEST(~, ~)", "LEAST(~, #)", "CHAR_LENGTH(@s)", "LENGTH(@s)",
             "LOCATE('a', @s)", "STRCMP(@s, @s)", "MONTH(@D)", "EXTRACT(DAY FROM @T)", "DATEDIFF(@D, @D)",
-            "HOUR(@t)", "CAST(@d AS SIGNED)", "FIELD(~, 1, 2, 3)", "JSON_LENGTH(@j)",
+            "HOUR(@t)", "CAST(@d AS SIGNED)", "FIELD(IFNULL(~, 0), 1, 2, 3)", "JSON_LENGTH(@j)",
             "CASE ~ WHEN 1 THEN ~ WHEN 2 THEN # END", "(~ + ~ * ~ - ~)", "(~ = # || ~ > # && ~)",
             "(~ AND ~ XOR ~ OR !~)", "(NOT ~ < ~ + 1)",
         ],

@@ -24,14 +24,23 @@ pub(super) struct Delegate {
 
 /// The type of the `JSON_TABLE` column that carries a value, and the SQL that restores the value from it.
 fn carrier(kind: &Type, name: &str) -> (Sql, Sql) {
-    let collated = |base: Sql| sql![base, format!(" CHARACTER SET {} COLLATE {}", kind.collation.charset(), kind.collation.name())];
-    let real = |base: &str| if kind.scale < NO_SCALE { format!("{base}(255,{})", kind.scale) } else { base.to_owned() };
+    let collated = |base: Sql| {
+        sql![base, format!(" CHARACTER SET {} COLLATE {}", kind.collation.charset(), kind.collation.name())]
+    };
+    let real = |base: &str| {
+        if kind.scale < NO_SCALE { format!("{base}(255,{})", kind.scale) } else { base.to_owned() }
+    };
     let declared: Sql = match (kind.kind, &kind.labels) {
         (Kind::Null, _) => return ("INT".into(), "NULL".into()),
-        (Kind::Binary | Kind::Geometry, _) => return ("LONGTEXT CHARACTER SET ascii".into(), format!("UNHEX({name})").into()),
-        (Kind::Json, _) => return ("LONGTEXT CHARACTER SET utf8mb4".into(), format!("CAST({name} AS JSON)").into()),
+        (Kind::Binary | Kind::Geometry, _) => {
+            return ("LONGTEXT CHARACTER SET ascii".into(), format!("UNHEX({name})").into());
+        }
+        (Kind::Json, _) => {
+            return ("LONGTEXT CHARACTER SET utf8mb4".into(), format!("CAST({name} AS JSON)").into());
+        }
         (Kind::Enum | Kind::Set, Some(labels)) => {
-            let labels = Sql::join(labels.iter().map(|label| Piece::String(label.clone().into()).into()), ",");
+            let labels =
+                Sql::join(labels.iter().map(|label| Piece::String(label.clone().into()).into()), ",");
             collated(sql![if kind.kind == Kind::Enum { "ENUM(" } else { "SET(" }, labels, ")"])
         }
         (Kind::Text | Kind::Enum | Kind::Set, _) => collated("LONGTEXT".into()),
@@ -64,10 +73,14 @@ pub(in crate::exec) fn json_table<'t>(types: impl Iterator<Item = &'t Type>) -> 
 impl Compiler<'_> {
     pub(super) async fn delegate(&mut self, exprs: &[&Expr], schema: &Schema) -> Result<Delegate> {
         let ids: Vec<ColumnId> = columns_of(exprs.iter().copied()).into_iter().collect();
-        let inputs = ids.iter().map(|id| Ok((schema.position(*id)?, schema.type_of(*id)?.clone()))).collect::<Result<Vec<_>>>()?;
+        let inputs = ids
+            .iter()
+            .map(|id| Ok((schema.position(*id)?, schema.type_of(*id)?.clone())))
+            .collect::<Result<Vec<_>>>()?;
         let (table, values) = json_table(inputs.iter().map(|(_, kind)| kind));
         let values: HashMap<ColumnId, Sql> = ids.into_iter().zip(values).collect();
-        let items: Vec<Sql> = exprs.iter().map(|expr| render::expression(expr, &|id| values[&id].clone())).collect();
+        let items: Vec<Sql> =
+            exprs.iter().map(|expr| render::expression(expr, &|id| values[&id].clone())).collect();
         let head = |items: Vec<Sql>| sql!["SELECT ", Sql::join(items, ", "), " FROM JSON_TABLE("];
         let mut types = self.describe(&sql![head(items.clone()), "'[]'", table.clone()]).await?;
         let mut exact = Vec::new();
@@ -84,7 +97,8 @@ impl Compiler<'_> {
     /// The type of a UNION's column, where the proxy's own rules do not know it.
     pub(in crate::exec) async fn union_type(&mut self, types: &[&Type]) -> Result<Type> {
         let (table, values) = json_table(types.iter().copied());
-        let operands = values.into_iter().map(|value| sql!["SELECT ", value, " FROM JSON_TABLE('[]'", table.clone()]);
+        let operands =
+            values.into_iter().map(|value| sql!["SELECT ", value, " FROM JSON_TABLE('[]'", table.clone()]);
         Ok(self.describe(&Sql::join(operands, " UNION ALL ")).await?.remove(0))
     }
 }
@@ -96,17 +110,26 @@ impl Delegate {
         sql.extend_from_slice(quote::portable(&self.document(batch)?).as_bytes());
         self.around[1].write(&statement, Tables::Real(""), &mut sql);
         if sql.len() >= context.executor.meta.server.max_packet {
-            return Err(Error::unsupported("evaluating this expression across partitions on values as large as max_allowed_packet"));
+            return Err(Error::unsupported(
+                "evaluating this expression across partitions on values as large as max_allowed_packet",
+            ));
         }
         let mut link = context.executor.meta.cluster[HOME].scratch(&context.outfit).await?;
         link.send(&sql);
         let (answers, _) = read_batch(&mut link, &self.types, usize::MAX, usize::MAX).await?;
-        if answers.rows == batch.rows { Ok(answers) } else { Err(Error::internal("a delegated expression lost rows")) }
+        if answers.rows == batch.rows {
+            Ok(answers)
+        } else {
+            Err(Error::internal("a delegated expression lost rows"))
+        }
     }
 
     /// Numbers travel as strings, since JSON numbers lose digits.
     fn document(&self, batch: &Batch) -> Result<Vec<u8>> {
-        let cell = |row: usize, (position, kind): &(usize, Type)| match (batch.columns[*position].get(row), kind.kind) {
+        let cell = |row: usize, (position, kind): &(usize, Type)| match (
+            batch.columns[*position].get(row),
+            kind.kind,
+        ) {
             (Value::Null, _) => serde_json::Value::Null,
             (Value::Int(bits), Kind::Bit) => (bits as u64).into(),
             (Value::Double(number), _) => format!("{number:e}").into(),
@@ -117,7 +140,8 @@ impl Delegate {
                 String::from_utf8_lossy(&text).into()
             }
         };
-        let rows: Vec<Vec<_>> = (0..batch.rows).map(|row| self.inputs.iter().map(|input| cell(row, input)).collect()).collect();
+        let rows: Vec<Vec<_>> =
+            (0..batch.rows).map(|row| self.inputs.iter().map(|input| cell(row, input)).collect()).collect();
         serde_json::to_vec(&rows).map_err(Error::internal)
     }
 }

@@ -31,7 +31,8 @@ impl KeyPart {
 impl Keys {
     pub async fn encode(&self, context: &Context, batch: &Batch) -> Result<Column> {
         let values = self.values.evaluate(context, batch).await?;
-        let (mut keys, mut nulls) = (ByteStrings::with_capacity(batch.rows, 5 * self.parts.len()), vec![false; batch.rows]);
+        let (mut keys, mut nulls) =
+            (ByteStrings::with_capacity(batch.rows, 5 * self.parts.len()), vec![false; batch.rows]);
         for (row, is_null) in nulls.iter_mut().enumerate() {
             keys.push_with(|key| {
                 for (part, column) in self.parts.iter().zip(&values.columns) {
@@ -64,7 +65,11 @@ impl Compiler<'_> {
     }
 
     pub(in crate::exec) async fn group_keys(&mut self, ids: &[ColumnId], schema: &Schema) -> Result<Keys> {
-        self.sort_keys(&ids.iter().map(|id| SortKey { column: *id, descending: false }).collect::<Vec<_>>(), schema).await
+        self.sort_keys(
+            &ids.iter().map(|id| SortKey { column: *id, descending: false }).collect::<Vec<_>>(),
+            schema,
+        )
+        .await
     }
 
     /// How values of one type are ordered among themselves, and what to compute for that.
@@ -87,12 +92,17 @@ impl Compiler<'_> {
         if name.weighs_by_character() {
             return Ok((expr, KeyForm::Text(collation)));
         }
-        let weights = format!("WEIGHT_STRING(CONVERT({{}} USING {}) COLLATE {})", name.charset(), name.name());
+        let weights =
+            format!("WEIGHT_STRING(CONVERT({{}} USING {}) COLLATE {})", name.charset(), name.name());
         Ok((Op::template("WEIGHT_STRING", &weights).of([expr]), KeyForm::Weights(collation)))
     }
 
     /// Keys for the two sides of an equality, if the proxy knows how MySQL compares their types.
-    pub(in crate::exec) async fn equality_keys(&mut self, sides: [(&Expr, &Type); 2], null_safe: bool) -> Result<Option<Vec<KeyPart>>> {
+    pub(in crate::exec) async fn equality_keys(
+        &mut self,
+        sides: [(&Expr, &Type); 2],
+        null_safe: bool,
+    ) -> Result<Option<Vec<KeyPart>>> {
         let Some(domain) = domain(sides[0].1, sides[1].1) else { return Ok(None) };
         let mut parts = Vec::new();
         for (expr, _) in sides {

@@ -47,7 +47,10 @@ impl Evaluator {
         let column = |output: &Output| match output {
             Output::Delegated(index) => Ok(answers.columns[*index].clone()),
             Output::Native(Scalar::Column(index)) => Ok(batch.columns[*index].clone()),
-            Output::Native(scalar) => (0..batch.rows).map(|row| scalar.evaluate(&frame, row)).collect::<Result<Column>>().map(Arc::new),
+            Output::Native(scalar) => (0..batch.rows)
+                .map(|row| scalar.evaluate(&frame, row))
+                .collect::<Result<Column>>()
+                .map(Arc::new),
         };
         Ok(Batch { columns: self.outputs.iter().map(column).collect::<Result<_>>()?, rows: batch.rows })
     }
@@ -76,7 +79,8 @@ impl Compiler<'_> {
             delegated.extend(native.is_none().then_some(expr));
             natives.push(native);
         }
-        let delegate = if delegated.is_empty() { None } else { Some(self.delegate(&delegated, schema).await?) };
+        let delegate =
+            if delegated.is_empty() { None } else { Some(self.delegate(&delegated, schema).await?) };
         let mut answers = delegate.iter().flat_map(|delegate| delegate.types.iter().cloned().enumerate());
         let output = |native: Option<(Scalar, Type)>| match native {
             Some((scalar, kind)) => Some((Output::Native(scalar), kind)),
@@ -89,7 +93,12 @@ impl Compiler<'_> {
     /// An evaluator that gives each column in another type, as a UNION does.
     pub(super) fn converter(&self, columns: &[(usize, &Type)], types: &[Type]) -> Result<Evaluator> {
         let convert = |((index, from), to): (&(usize, &Type), &Type)| {
-            let unsupported = || crate::error::Error::unsupported(format_args!("turning {:?} into {:?} across partitions", from.kind, to.kind));
+            let unsupported = || {
+                crate::error::Error::unsupported(format_args!(
+                    "turning {:?} into {:?} across partitions",
+                    from.kind, to.kind
+                ))
+            };
             native::stored_as(Scalar::Column(*index), from, to).map(Output::Native).ok_or_else(unsupported)
         };
         let outputs = columns.iter().zip(types).map(convert).collect::<Result<_>>()?;
@@ -104,7 +113,12 @@ impl Compiler<'_> {
         let (mut own, mut others) = (Vec::new(), Vec::new());
         for condition in conditions {
             let test = Op::IsTrue.of([condition.clone()]);
-            if self.native(&test, schema, &mut Constants::default()).await?.is_some() { &mut own } else { &mut others }.push(test);
+            if self.native(&test, schema, &mut Constants::default()).await?.is_some() {
+                &mut own
+            } else {
+                &mut others
+            }
+            .push(test);
         }
         let mut steps = Vec::new();
         for group in [own, others].into_iter().filter(|group| !group.is_empty()) {
@@ -113,7 +127,12 @@ impl Compiler<'_> {
         Ok(Predicate(steps))
     }
 
-    async fn native(&mut self, expr: &Expr, schema: &Schema, constants: &mut Constants) -> Result<Option<(Scalar, Type)>> {
+    async fn native(
+        &mut self,
+        expr: &Expr,
+        schema: &Schema,
+        constants: &mut Constants,
+    ) -> Result<Option<(Scalar, Type)>> {
         loop {
             let mut native = Native::new(self, schema, constants);
             let compiled = native.compile(expr);

@@ -60,7 +60,13 @@ impl<'a, 'c> Native<'a, 'c> {
 
     pub fn compile(&mut self, expr: &Expr) -> Option<Typed> {
         let (op, operands) = match expr {
-            Expr::Column(id) => return self.schema.position(*id).ok().map(|at| (Scalar::Column(at), self.schema.0[at].1.clone())),
+            Expr::Column(id) => {
+                return self
+                    .schema
+                    .position(*id)
+                    .ok()
+                    .map(|at| (Scalar::Column(at), self.schema.0[at].1.clone()));
+            }
             Expr::Constant(constant) => {
                 let kind = self.constant_type(constant)?;
                 self.constants.values.push(constant.clone());
@@ -71,30 +77,47 @@ impl<'a, 'c> Native<'a, 'c> {
         };
         let mut typed = operands.iter().map(|operand| self.compile(operand)).collect::<Option<Vec<_>>>()?;
         let (scalar, kind) = match (op, op.name(), typed.len()) {
-            (Op::And | Op::Or, ..) => boolean(Operation::Chain { stops_at: *op == Op::Or }, conditions(typed)?),
+            (Op::And | Op::Or, ..) => {
+                boolean(Operation::Chain { stops_at: *op == Op::Or }, conditions(typed)?)
+            }
             (Op::Not, ..) => boolean(Operation::Not, conditions(typed)?),
             (Op::Xor, ..) => boolean(Operation::Xor, conditions(typed)?),
             (Op::IsTrue, ..) => boolean(Operation::IsTrue, conditions(typed)?),
             (Op::IsNull, ..) => boolean(Operation::IsNull, [typed.remove(0).0]),
             (Op::Compare(comparison), ..) => self.comparisons(typed, |_| *comparison, true),
             (Op::In, ..) => self.comparisons(typed, |_| Comparison::Eq, true),
-            (Op::Between, ..) => self.comparisons(typed, |index| [Comparison::GtEq, Comparison::LtEq][index], false),
+            (Op::Between, ..) => {
+                self.comparisons(typed, |index| [Comparison::GtEq, Comparison::LtEq][index], false)
+            }
             (Op::Arithmetic(arithmetic), ..) => self.arithmetic(*arithmetic, typed),
             (Op::Negate, ..) => signed(Operation::Negate, typed.remove(0)),
             (_, "ABS", 1) => signed(Operation::Abs, typed.remove(0)),
-            (Op::Stored, ..) => typed.pop().and_then(|(scalar, kind)| Some((stored_as(scalar, &kind, &kind)?, kind))),
+            (Op::Stored, ..) => {
+                typed.pop().and_then(|(scalar, kind)| Some((stored_as(scalar, &kind, &kind)?, kind)))
+            }
             (Op::Case, ..) => case(typed),
-            (_, "COALESCE", _) | (_, "IFNULL", 2) => alternatives(typed).map(|(scalars, kind)| (apply(Operation::Coalesce, scalars), kind)),
+            (_, "COALESCE", _) | (_, "IFNULL", 2) => {
+                alternatives(typed).map(|(scalars, kind)| (apply(Operation::Coalesce, scalars), kind))
+            }
             (_, "ROUND", 1 | 2) => self.round(typed.remove(0), operands.get(1)),
             (Op::Call(_), "CONCAT", 1..) => self.concat(typed),
             (Op::Call(_), name, 1) => date_part(name, typed.remove(0)),
             (Op::Template(template), "EXTRACT", 1) => {
                 let unit = String::from_utf8_lossy(&template.parts[0]).to_ascii_uppercase();
-                date_part(unit.split(|each: char| !each.is_ascii_alphabetic() && each != '_').filter(|word| !word.is_empty()).nth(1)?, typed.remove(0))
+                date_part(
+                    unit.split(|each: char| !each.is_ascii_alphabetic() && each != '_')
+                        .filter(|word| !word.is_empty())
+                        .nth(1)?,
+                    typed.remove(0),
+                )
             }
             _ => None,
         }?;
-        let coercibility = if kind.kind.is_string() { kind.coercibility } else { self.compiler.plan.columns.coercibility(expr) };
+        let coercibility = if kind.kind.is_string() {
+            kind.coercibility
+        } else {
+            self.compiler.plan.columns.coercibility(expr)
+        };
         Some((scalar, Type { coercibility, ..kind }))
     }
 
@@ -108,12 +131,21 @@ impl<'a, 'c> Native<'a, 'c> {
         let statement = self.compiler.statement;
         let kind = match constant.literal(statement) {
             Literal::Null => Type::of(Kind::Null),
-            Literal::Int(number) => Type::of(if i64::try_from(number).is_ok() { Kind::Int } else { Kind::Unsigned }),
-            Literal::Decimal(number) => Type { scale: u8::try_from(number.scale()).ok().filter(|scale| *scale <= MAX_SCALE)?, ..Type::of(Kind::Decimal) },
+            Literal::Int(number) => {
+                Type::of(if i64::try_from(number).is_ok() { Kind::Int } else { Kind::Unsigned })
+            }
+            Literal::Decimal(number) => Type {
+                scale: u8::try_from(number.scale()).ok().filter(|scale| *scale <= MAX_SCALE)?,
+                ..Type::of(Kind::Decimal)
+            },
             Literal::Double(_) => Type::of(Kind::Double),
-            Literal::Text(_) if !statement.syntax.converts_literals => self.text_type().filter(|kind| kind.kind == Kind::Text)?,
+            Literal::Text(_) if !statement.syntax.converts_literals => {
+                self.text_type().filter(|kind| kind.kind == Kind::Text)?
+            }
             Literal::Binary(_) => Type::of(Kind::Binary),
-            Literal::Temporal(kind, packed) => Type { scale: if packed % MICROS == 0 { 0 } else { 6 }, ..Type::of(kind) },
+            Literal::Temporal(kind, packed) => {
+                Type { scale: if packed % MICROS == 0 { 0 } else { 6 }, ..Type::of(kind) }
+            }
             Literal::Text(_) | Literal::Hex(_) => return None,
         };
         Some(Type { coercibility: Coercibility::Literal, ..kind })
@@ -124,7 +156,9 @@ impl<'a, 'c> Native<'a, 'c> {
         let mut common = None;
         for other in others.filter(|other| other.kind != Kind::Null) {
             common = Some(match (common, domain(tested, other)?) {
-                (Some(Domain::Integer), Domain::Exact) | (Some(Domain::Exact), Domain::Integer) => Domain::Exact,
+                (Some(Domain::Integer), Domain::Exact) | (Some(Domain::Exact), Domain::Integer) => {
+                    Domain::Exact
+                }
                 (Some(earlier), domain) if earlier != domain => return None,
                 (_, domain) => domain,
             });
@@ -141,20 +175,35 @@ impl<'a, 'c> Native<'a, 'c> {
     }
 
     /// Compares the first operand with each of the others; any of those tests must hold, or all.
-    fn comparisons(&mut self, mut typed: Vec<Typed>, comparison: impl Fn(usize) -> Comparison, any: bool) -> Option<Typed> {
+    fn comparisons(
+        &mut self,
+        mut typed: Vec<Typed>,
+        comparison: impl Fn(usize) -> Comparison,
+        any: bool,
+    ) -> Option<Typed> {
         let (tested, kind) = typed.remove(0);
         let form = self.common_form(&kind, typed.iter().map(|(_, kind)| kind))?;
-        if typed.len() > 1 && (matches!(form, KeyForm::Json) || matches!(tested, Scalar::Apply(Operation::Chain { .. }, _))) {
+        if typed.len() > 1
+            && (matches!(form, KeyForm::Json) || matches!(tested, Scalar::Apply(Operation::Chain { .. }, _)))
+        {
             return None;
         }
-        let test = |(index, (other, _)): (usize, Typed)| apply(Operation::Compare(comparison(index), form.clone()), [tested.clone(), other]);
+        let test = |(index, (other, _)): (usize, Typed)| {
+            apply(Operation::Compare(comparison(index), form.clone()), [tested.clone(), other])
+        };
         let mut tests: Vec<Scalar> = typed.into_iter().enumerate().map(test).collect();
-        if tests.len() == 1 { Some((tests.remove(0), Type::of(Kind::Int))) } else { boolean(Operation::Chain { stops_at: any }, tests) }
+        if tests.len() == 1 {
+            Some((tests.remove(0), Type::of(Kind::Int)))
+        } else {
+            boolean(Operation::Chain { stops_at: any }, tests)
+        }
     }
 
     fn in_set(&mut self, operands: &[Expr]) -> Option<Typed> {
         let (tested, kind) = self.compile(&operands[0])?;
-        let constant = |operand: &Expr| if let Expr::Constant(constant) = operand { Some(constant.clone()) } else { None };
+        let constant = |operand: &Expr| {
+            if let Expr::Constant(constant) = operand { Some(constant.clone()) } else { None }
+        };
         let members = operands[1..].iter().map(constant).collect::<Option<Vec<_>>>()?;
         let types = members.iter().map(|member| self.constant_type(member)).collect::<Option<Vec<_>>>()?;
         let form = self.common_form(&kind, types.iter())?;
@@ -171,22 +220,40 @@ impl<'a, 'c> Native<'a, 'c> {
             Arithmetic::Divide if all(Kind::is_exact) => (Kind::Decimal, left.scale + increment),
             Arithmetic::Subtract if settings.has_mode("NO_UNSIGNED_SUBTRACTION") => return None,
             Arithmetic::Modulo if all(Kind::is_integer) => (left.kind, 0),
-            _ if all(Kind::is_integer) => (if all(|kind| kind == Kind::Int) { Kind::Int } else { Kind::Unsigned }, 0),
+            _ if all(Kind::is_integer) => {
+                (if all(|kind| kind == Kind::Int) { Kind::Int } else { Kind::Unsigned }, 0)
+            }
             Arithmetic::IntegerDivide => return None,
             Arithmetic::Multiply if all(Kind::is_exact) => (Kind::Decimal, left.scale + right.scale),
             _ if all(Kind::is_exact) => (Kind::Decimal, left.scale.max(right.scale)),
             _ if all(Kind::is_number) && left.scale.max(right.scale) == NO_SCALE => (Kind::Double, NO_SCALE),
-            _ if all(|kind| kind.is_number() || kind == Kind::Text) && !all(Kind::is_number) => (Kind::Double, NO_SCALE),
+            _ if all(|kind| kind.is_number() || kind == Kind::Text) && !all(Kind::is_number) => {
+                (Kind::Double, NO_SCALE)
+            }
             _ => return None,
         };
-        let result = Type { scale: if kind == Kind::Decimal { scale.min(MAX_SCALE) } else { scale }, ..Type::of(kind) };
-        Some((apply(Operation::Arithmetic(arithmetic, kind, increment.into()), typed.into_iter().map(|(scalar, _)| scalar)), result))
+        let result = Type {
+            scale: if kind == Kind::Decimal { scale.min(MAX_SCALE) } else { scale },
+            ..Type::of(kind)
+        };
+        Some((
+            apply(
+                Operation::Arithmetic(arithmetic, kind, increment.into()),
+                typed.into_iter().map(|(scalar, _)| scalar),
+            ),
+            result,
+        ))
     }
 
     fn round(&self, (scalar, kind): Typed, digits: Option<&Expr>) -> Option<Typed> {
-        let Literal::Int(digits @ 0..=30) = digits.map_or(Some(Literal::Int(0)), |digits| digits.literal(self.compiler.statement))? else { return None };
+        let Literal::Int(digits @ 0..=30) =
+            digits.map_or(Some(Literal::Int(0)), |digits| digits.literal(self.compiler.statement))?
+        else {
+            return None;
+        };
         let scale = (digits as u8).min(kind.scale);
-        (kind.kind == Kind::Decimal && digits as u8 <= kind.scale).then(|| (apply(Operation::Round(scale.into()), [scalar]), Type { scale, ..kind }))
+        (kind.kind == Kind::Decimal && digits as u8 <= kind.scale)
+            .then(|| (apply(Operation::Round(scale.into()), [scalar]), Type { scale, ..kind }))
     }
 
     fn concat(&self, typed: Vec<Typed>) -> Option<Typed> {
@@ -196,19 +263,24 @@ impl<'a, 'c> Native<'a, 'c> {
         let mut strings = typed.iter().map(|(_, kind)| kind).filter(|kind| kind.kind.is_string());
         let first = strings.next().cloned().or_else(|| self.text_type())?;
         let result = strings.try_fold(merged(&first, &first)?, |all, kind| merged(&all, kind))?;
-        let parts = typed.into_iter().map(|(scalar, kind)| converted(scalar, &kind, &result)).collect::<Option<Vec<_>>>()?;
+        let parts = typed
+            .into_iter()
+            .map(|(scalar, kind)| converted(scalar, &kind, &result))
+            .collect::<Option<Vec<_>>>()?;
         Some((apply(Operation::Concat, parts), result))
     }
 }
 
 /// Operands whose truth is that of a number.
 fn conditions(typed: Vec<Typed>) -> Option<Vec<Scalar>> {
-    let plain = |kind: Kind| kind.is_number() || matches!(kind, Kind::Null | Kind::Text | Kind::Year | Kind::Bit);
+    let plain =
+        |kind: Kind| kind.is_number() || matches!(kind, Kind::Null | Kind::Text | Kind::Year | Kind::Bit);
     typed.into_iter().map(|(scalar, kind)| plain(kind.kind).then_some(scalar)).collect()
 }
 
 fn signed(operation: Operation, (scalar, kind): Typed) -> Option<Typed> {
-    matches!(kind.kind, Kind::Int | Kind::Decimal | Kind::Double).then(|| (apply(operation, [scalar]), Type { zerofill: false, ..kind }))
+    matches!(kind.kind, Kind::Int | Kind::Decimal | Kind::Double)
+        .then(|| (apply(operation, [scalar]), Type { zerofill: false, unpadded: false, ..kind }))
 }
 
 /// The values in their merged type.
@@ -220,10 +292,14 @@ fn alternatives(typed: Vec<Typed>) -> Option<(Vec<Scalar>, Type)> {
 
 fn case(typed: Vec<Typed>) -> Option<Typed> {
     let last = typed.len() - 1;
-    let (whens, thens): (Vec<_>, Vec<_>) = typed.into_iter().enumerate().partition(|(index, _)| index % 2 == 0 && *index < last);
+    let (whens, thens): (Vec<_>, Vec<_>) =
+        typed.into_iter().enumerate().partition(|(index, _)| index % 2 == 0 && *index < last);
     let mut whens = conditions(whens.into_iter().map(|(_, typed)| typed).collect())?.into_iter();
     let (thens, result) = alternatives(thens.into_iter().map(|(_, typed)| typed).collect())?;
-    Some((apply(Operation::Case, thens.into_iter().flat_map(|then| whens.next().into_iter().chain([then]))), result))
+    Some((
+        apply(Operation::Case, thens.into_iter().flat_map(|then| whens.next().into_iter().chain([then]))),
+        Type { unpadded: true, ..result },
+    ))
 }
 
 fn date_part(name: &str, (scalar, kind): Typed) -> Option<Typed> {

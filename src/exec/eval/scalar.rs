@@ -22,7 +22,9 @@ pub(super) enum Scalar {
 #[derive(Clone)]
 pub(super) enum Operation {
     /// AND if it stops at false, OR if it stops at true.
-    Chain { stops_at: bool },
+    Chain {
+        stops_at: bool,
+    },
     Not,
     Xor,
     IsNull,
@@ -71,7 +73,10 @@ impl Constants {
             Literal::Binary(bytes) => bytes.into_owned().into(),
             Literal::Hex(bytes) => bytes.into(),
         };
-        let sets = self.sets.iter().map(|(form, members)| (form, members.iter().map(|member| form.key(&value(member))).collect()));
+        let sets = self
+            .sets
+            .iter()
+            .map(|(form, members)| (form, members.iter().map(|member| form.key(&value(member))).collect()));
         Frame { batch, constants: self.values.iter().map(value).collect(), sets: sets.collect() }
     }
 }
@@ -120,7 +125,10 @@ impl Operation {
                 }
                 operand(operands.len() - 1)?
             }
-            Operation::Coalesce => (0..operands.len()).map(operand).find(|value| !matches!(value, Ok(Value::Null))).unwrap_or(Ok(Value::Null))?,
+            Operation::Coalesce => (0..operands.len())
+                .map(operand)
+                .find(|value| !matches!(value, Ok(Value::Null)))
+                .unwrap_or(Ok(Value::Null))?,
             Operation::Concat => {
                 let mut text = Vec::new();
                 for index in 0..operands.len() {
@@ -131,7 +139,9 @@ impl Operation {
             }
             Operation::IsNull => operand(0)?.is_null().into(),
             Operation::IsTrue => (operand(0)?.truth() == Some(true)).into(),
-            Operation::Xor => operand(0)?.truth().zip(operand(1)?.truth()).map(|(left, right)| left != right).into(),
+            Operation::Xor => {
+                operand(0)?.truth().zip(operand(1)?.truth()).map(|(left, right)| left != right).into()
+            }
             Operation::Compare(comparison, form) => compare(*comparison, form, &operand(0)?, &operand(1)?),
             Operation::Arithmetic(arithmetic, kind, increment) => match (operand(0)?, operand(1)?) {
                 (Value::Null, _) | (_, Value::Null) => Value::Null,
@@ -154,12 +164,18 @@ impl Operation {
                 (found || !members.contains(&form.key(&Value::Null))).then_some(found).into()
             }
             (Operation::Abs, value) if value.to_double().is_sign_positive() => value,
-            (Operation::Negate | Operation::Abs, Value::Int(number)) => Value::Int(i64::try_from(-number).map_err(|_| out_of_range(Kind::Int))?.into()),
+            (Operation::Negate | Operation::Abs, Value::Int(number)) => {
+                Value::Int(i64::try_from(-number).map_err(|_| out_of_range(Kind::Int))?.into())
+            }
             (Operation::Negate | Operation::Abs, Value::Decimal(number)) => Value::Decimal(-number),
             (Operation::Negate | Operation::Abs, value) => Value::Double(-value.to_double()),
-            (Operation::DatePart(part), Value::Int(packed)) => Value::Int(part(Parts::of(packed, Kind::DateTime)).into()),
+            (Operation::DatePart(part), Value::Int(packed)) => {
+                Value::Int(part(Parts::of(packed, Kind::DateTime)).into())
+            }
             (Operation::ToDecimal, Value::Int(number)) => Value::Decimal(number.into()),
-            (Operation::ToInteger, value) => Value::Int(value.into_decimal().rescaled(0).to_int().ok_or_else(|| out_of_range(Kind::Int))?),
+            (Operation::ToInteger, value) => {
+                Value::Int(value.into_decimal().rescaled(0).to_int().ok_or_else(|| out_of_range(Kind::Int))?)
+            }
             (Operation::Round(scale), value) => Value::Decimal(value.into_decimal().rescaled(*scale)),
             (Operation::ToDouble, value) => Value::Double(value.to_double()),
             (Operation::ToFloat, value) => Value::Double((value.to_double() as f32).into()),
@@ -189,7 +205,13 @@ fn compare(comparison: Comparison, form: &KeyForm, left: &Value, right: &Value) 
 }
 
 /// Dividing by zero gives NULL.
-fn calculate(arithmetic: Arithmetic, kind: Kind, increment: u32, left: Value, right: Value) -> Result<Value<'static>> {
+fn calculate(
+    arithmetic: Arithmetic,
+    kind: Kind,
+    increment: u32,
+    left: Value,
+    right: Value,
+) -> Result<Value<'static>> {
     use Arithmetic::*;
     if matches!(arithmetic, Divide | IntegerDivide | Modulo) && right.truth() == Some(false) {
         return Ok(Value::Null);
@@ -203,7 +225,13 @@ fn calculate(arithmetic: Arithmetic, kind: Kind, increment: u32, left: Value, ri
                 Divide | IntegerDivide => left.checked_div(right),
                 Modulo => left.checked_rem(right),
             };
-            let fits = |number: &i128| if kind == Kind::Int { i64::try_from(*number).is_ok() } else { u64::try_from(*number).is_ok() };
+            let fits = |number: &i128| {
+                if kind == Kind::Int {
+                    i64::try_from(*number).is_ok()
+                } else {
+                    u64::try_from(*number).is_ok()
+                }
+            };
             result.filter(fits).map(Value::Int)
         }
         (Kind::Decimal, left, right) => {

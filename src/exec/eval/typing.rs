@@ -23,11 +23,23 @@ pub fn domain(left: &Type, right: &Type) -> Option<Domain> {
         (Kind::Time, Kind::Time) | (Kind::Year, Kind::Year) | (Kind::Bit, Kind::Bit) => Domain::Integer,
         (a, b) if a.has_date() && b.has_date() || a.is_integer() && b.is_integer() => Domain::Integer,
         // MySQL turns a constant into the column's type first: 24 into the year 2024, '1' into an integer.
-        _ if either(&|a, b| matches!(a.kind, Kind::Year | Kind::Bit) && b.kind.is_integer() && !is_constant(b)) => Domain::Integer,
+        _ if either(&|a, b| {
+            matches!(a.kind, Kind::Year | Kind::Bit) && b.kind.is_integer() && !is_constant(b)
+        }) =>
+        {
+            Domain::Integer
+        }
         (a, b) if a.is_exact() && b.is_exact() => Domain::Exact,
         // Two numbers of fixed scale are compared only to that precision.
-        (a, b) if a.is_number() && b.is_number() => (left.scale.max(right.scale) == NO_SCALE).then_some(Domain::Double)?,
-        _ if either(&|a, b| a.kind.is_number() && matches!(b.kind, Kind::Text | Kind::Binary) && !is_constant(b)) => Domain::Double,
+        (a, b) if a.is_number() && b.is_number() => {
+            (left.scale.max(right.scale) == NO_SCALE).then_some(Domain::Double)?
+        }
+        _ if either(&|a, b| {
+            a.kind.is_number() && matches!(b.kind, Kind::Text | Kind::Binary) && !is_constant(b)
+        }) =>
+        {
+            Domain::Double
+        }
         (a, b) if a.is_string() && b.is_string() => match collation(left, right)? {
             CollationName::BINARY => Domain::Bytes,
             name => Domain::Text(name),
@@ -49,7 +61,8 @@ fn collation(left: &Type, right: &Type) -> Option<CollationName> {
         } else if winner.charset() == loser.charset() {
             is_stronger || winner.name().ends_with("_bin") && !loser.name().ends_with("_bin")
         } else {
-            loser != CollationName::BINARY && (winner.charset() == "utf8mb4" || winner.is_unicode() && !loser.is_unicode())
+            loser != CollationName::BINARY
+                && (winner.charset() == "utf8mb4" || winner.is_unicode() && !loser.is_unicode())
         }
     };
     let is_stronger = strong.coercibility < weak.coercibility;

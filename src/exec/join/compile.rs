@@ -18,8 +18,12 @@ impl Compiler<'_> {
         if let JoinKind::Mark { test: Some(test), .. } = &join.kind {
             // The test can be unknown only if one of its operands is NULL, and such rows are few.
             let unknown = Expr::chain(Op::And, test.conditions()).is_null();
-            let has_null = |operands: &[Expr]| Expr::chain(Op::Or, operands.iter().cloned().map(Expr::is_null));
-            alternatives.extend([&test.right, &test.left].map(|operands| [&join.on[..], &[has_null(operands), unknown.clone()]].concat()));
+            let has_null =
+                |operands: &[Expr]| Expr::chain(Op::Or, operands.iter().cloned().map(Expr::is_null));
+            alternatives.extend(
+                [&test.right, &test.left]
+                    .map(|operands| [&join.on[..], &[has_null(operands), unknown.clone()]].concat()),
+            );
             alternatives[0].extend(test.conditions());
         }
         let mut matchers = Vec::new();
@@ -27,15 +31,32 @@ impl Compiler<'_> {
             matchers.push(self.matcher(conditions, schemas).await?);
         }
         let [left_keys, right_keys] = self.key_parts(&mut join.on.clone(), schemas).await?;
-        let shared_keys = if left_keys.is_empty() { None } else { Some([self.keys(left_keys, schemas[0]).await?, self.keys(right_keys, schemas[1]).await?]) };
+        let shared_keys = if left_keys.is_empty() {
+            None
+        } else {
+            Some([self.keys(left_keys, schemas[0]).await?, self.keys(right_keys, schemas[1]).await?])
+        };
 
         let schema = match &join.kind {
-            JoinKind::Mark { column, .. } => left.schema.beside(&Schema(vec![(*column, Type::of(Kind::Int))])),
+            JoinKind::Mark { column, .. } => {
+                left.schema.beside(&Schema(vec![(*column, Type::of(Kind::Int))]))
+            }
             kind if kind.outputs_right() => left.schema.beside(&right.schema),
             _ => left.schema.clone(),
         };
-        let (kind, widths, inputs) = (join.kind.clone(), schemas.map(|schema| schema.0.len()), [left.operator, right.operator]);
-        Ok(Compiled { operator: Arc::new(HashJoin { kind, distribution: join.distribution, inputs, widths, matchers, shared_keys }), schema })
+        let (kind, widths, inputs) =
+            (join.kind.clone(), schemas.map(|schema| schema.0.len()), [left.operator, right.operator]);
+        Ok(Compiled {
+            operator: Arc::new(HashJoin {
+                kind,
+                distribution: join.distribution,
+                inputs,
+                widths,
+                matchers,
+                shared_keys,
+            }),
+            schema,
+        })
     }
 
     async fn matcher(&mut self, conditions: &[Expr], schemas: [&Schema; 2]) -> Result<Matcher> {
@@ -43,19 +64,33 @@ impl Compiler<'_> {
         let [left_keys, right_keys] = self.key_parts(&mut conditions, schemas).await?;
         let left = self.side(left_keys, &mut conditions, schemas[0]).await?;
         let right = self.side(right_keys, &mut conditions, schemas[1]).await?;
-        let residual = if conditions.is_empty() { None } else { Some(self.predicate(&conditions, &schemas[0].beside(schemas[1])).await?) };
+        let residual = if conditions.is_empty() {
+            None
+        } else {
+            Some(self.predicate(&conditions, &schemas[0].beside(schemas[1])).await?)
+        };
         Ok(Matcher { sides: [left, right], residual })
     }
 
-    async fn side(&mut self, keys: Vec<KeyPart>, conditions: &mut Vec<Expr>, schema: &Schema) -> Result<Side> {
+    async fn side(
+        &mut self,
+        keys: Vec<KeyPart>,
+        conditions: &mut Vec<Expr>,
+        schema: &Schema,
+    ) -> Result<Side> {
         let own: ColumnSet = schema.ids().collect();
-        let filters: Vec<Expr> = conditions.extract_if(.., |each| each.columns().is_subset(&own) && !each.is_volatile()).collect();
+        let filters: Vec<Expr> =
+            conditions.extract_if(.., |each| each.columns().is_subset(&own) && !each.is_volatile()).collect();
         let filter = if filters.is_empty() { None } else { Some(self.predicate(&filters, schema).await?) };
         Ok(Side { keys: self.keys(keys, schema).await?, filter })
     }
 
     /// Takes out of `conditions` the equalities whose sides the proxy can hash.
-    async fn key_parts(&mut self, conditions: &mut Vec<Expr>, schemas: [&Schema; 2]) -> Result<[Vec<KeyPart>; 2]> {
+    async fn key_parts(
+        &mut self,
+        conditions: &mut Vec<Expr>,
+        schemas: [&Schema; 2],
+    ) -> Result<[Vec<KeyPart>; 2]> {
         let [left_ids, right_ids] = schemas.map(|schema| schema.ids().collect::<ColumnSet>());
         let mut parts = [Vec::new(), Vec::new()];
         for condition in std::mem::take(conditions) {

@@ -76,7 +76,10 @@ impl Operator for HashJoin {
         let left = self.keyed(LEFT, &context).await?;
         let left = if shuffles { fan_out(left, &context) } else { left };
         let unfinished = Arc::new(AtomicUsize::new(left.len()));
-        Ok(left.into_iter().map(|lane| self.clone().stream(lane, table.clone(), unfinished.clone(), context.clone())).collect())
+        Ok(left
+            .into_iter()
+            .map(|lane| self.clone().stream(lane, table.clone(), unfinished.clone(), context.clone()))
+            .collect())
     }
 }
 
@@ -104,7 +107,13 @@ impl HashJoin {
     }
 
     /// The last lane to finish also emits the right rows that none of them matched.
-    fn stream(self: Arc<Self>, mut left: Lane, table: Arc<Table>, unfinished: Arc<AtomicUsize>, context: Arc<Context>) -> Lane {
+    fn stream(
+        self: Arc<Self>,
+        mut left: Lane,
+        table: Arc<Table>,
+        unfinished: Arc<AtomicUsize>,
+        context: Arc<Context>,
+    ) -> Lane {
         let rows = try_stream! {
             while let Some(batch) = left.try_next().await? {
                 let mut outcomes = vec![probe::Outcome::Unmatched; batch.rows];
@@ -131,6 +140,8 @@ impl Side {
         let keys = self.keys.encode(context, batch).await?;
         let Some(filter) = &self.filter else { return Ok(keys) };
         let mut passed = filter.select(context, batch).await?.into_iter().peekable();
-        Ok((0..batch.rows).map(|row| passed.next_if_eq(&(row as u32)).map_or(Value::Null, |_| keys.get(row))).collect())
+        Ok((0..batch.rows)
+            .map(|row| passed.next_if_eq(&(row as u32)).map_or(Value::Null, |_| keys.get(row)))
+            .collect())
     }
 }

@@ -30,7 +30,12 @@ pub(super) struct Probe<'a> {
 }
 
 impl HashJoin {
-    pub(super) fn probe<'a>(&'a self, table: &'a Table, left: &'a Batch, outcomes: &'a mut [Outcome]) -> Probe<'a> {
+    pub(super) fn probe<'a>(
+        &'a self,
+        table: &'a Table,
+        left: &'a Batch,
+        outcomes: &'a mut [Outcome],
+    ) -> Probe<'a> {
         Probe { join: self, table, left, outcomes, started: 0, open: Default::default(), quota: 1 }
     }
 
@@ -41,7 +46,11 @@ impl HashJoin {
     /// The rows that follow from the outcomes alone, once the batch has met every right row.
     pub(super) fn conclude(&self, left: &Batch, outcomes: &[Outcome]) -> Option<Batch> {
         let left = self.own_columns(LEFT, left);
-        let with = |wanted| left.keep(&(0..left.rows as u32).filter(|row| outcomes[*row as usize] == wanted).collect::<Vec<_>>());
+        let with = |wanted| {
+            left.keep(
+                &(0..left.rows as u32).filter(|row| outcomes[*row as usize] == wanted).collect::<Vec<_>>(),
+            )
+        };
         let rows = match self.kind {
             JoinKind::Inner | JoinKind::Right => return None,
             JoinKind::Semi => with(Outcome::Matched),
@@ -52,7 +61,9 @@ impl HashJoin {
                 unmatched.beside(nulls)
             }
             JoinKind::Mark { .. } => {
-                let marks = outcomes.iter().map(|outcome| Value::from((*outcome != Outcome::Unknown).then_some(*outcome == Outcome::Matched)));
+                let marks = outcomes.iter().map(|outcome| {
+                    Value::from((*outcome != Outcome::Unknown).then_some(*outcome == Outcome::Matched))
+                });
                 left.beside(Batch::new(vec![marks.collect()], outcomes.len()))
             }
         };
@@ -61,8 +72,12 @@ impl HashJoin {
 
     pub(super) fn unmatched_right<'a>(&'a self, table: &'a Table) -> impl Iterator<Item = Batch> + Send {
         table.batches.iter().zip(&table.matched).filter_map(|(batch, matched)| {
-            let rows: Vec<u32> = (0..batch.rows as u32).filter(|row| !matched[*row as usize].load(Ordering::Relaxed)).collect();
-            (!rows.is_empty()).then(|| Batch::nulls(self.widths[LEFT], rows.len()).beside(self.own_columns(RIGHT, batch).keep(&rows)))
+            let rows: Vec<u32> = (0..batch.rows as u32)
+                .filter(|row| !matched[*row as usize].load(Ordering::Relaxed))
+                .collect();
+            (!rows.is_empty()).then(|| {
+                Batch::nulls(self.widths[LEFT], rows.len()).beside(self.own_columns(RIGHT, batch).keep(&rows))
+            })
         })
     }
 }
@@ -97,7 +112,9 @@ impl Probe<'_> {
     /// Whether the current matcher could still change this outcome.
     fn is_undecided(&self, row: u32) -> bool {
         let outcome = self.outcomes[row as usize];
-        self.join.kind.outputs_right() || outcome == Outcome::Unmatched || outcome == Outcome::Unknown && self.started == 1
+        self.join.kind.outputs_right()
+            || outcome == Outcome::Unmatched
+            || outcome == Outcome::Unknown && self.started == 1
     }
 
     fn start_matcher(&mut self) -> bool {
@@ -106,9 +123,14 @@ impl Probe<'_> {
             return false;
         }
         (self.started, self.quota) = (matcher + 1, 1);
-        let (keys, column) = (&self.left.columns[self.join.widths[LEFT] + matcher], self.join.widths[RIGHT] + matcher);
+        let (keys, column) =
+            (&self.left.columns[self.join.widths[LEFT] + matcher], self.join.widths[RIGHT] + matcher);
         let found = |row: u32| {
-            let (index, first) = self.table.find(matcher, column, keys.bytes(row as usize).filter(|_| self.is_undecided(row))?)?;
+            let (index, first) = self.table.find(
+                matcher,
+                column,
+                keys.bytes(row as usize).filter(|_| self.is_undecided(row))?,
+            )?;
             Some((row, index, first))
         };
         self.open = (0..self.left.rows as u32).filter_map(found).collect();
@@ -126,7 +148,11 @@ impl Probe<'_> {
             if is_full(left_rows.len(), bytes) {
                 return (left_rows, right_rows);
             }
-            let Some((row, index, mut next)) = self.open.pop_front().filter(|(row, ..)| self.is_undecided(*row)) else { continue };
+            let Some((row, index, mut next)) =
+                self.open.pop_front().filter(|(row, ..)| self.is_undecided(*row))
+            else {
+                continue;
+            };
             let mut taken = 0;
             while next != NO_ROW && taken < quota && !is_full(left_rows.len(), bytes) {
                 let entry = index.entry(next);
@@ -143,9 +169,13 @@ impl Probe<'_> {
     }
 
     fn record(&mut self, left_rows: &[u32], right_rows: &[(u32, u32)]) -> Result<()> {
-        let (outcome, is_single) = (if self.started == 1 { Outcome::Matched } else { Outcome::Unknown }, self.join.kind == JoinKind::Single);
+        let (outcome, is_single) = (
+            if self.started == 1 { Outcome::Matched } else { Outcome::Unknown },
+            self.join.kind == JoinKind::Single,
+        );
         for row in left_rows {
-            if std::mem::replace(&mut self.outcomes[*row as usize], outcome) == Outcome::Matched && is_single {
+            if std::mem::replace(&mut self.outcomes[*row as usize], outcome) == Outcome::Matched && is_single
+            {
                 return Err(Error::new(Code::SUBQUERY_ROWS, "Subquery returns more than 1 row"));
             }
         }

@@ -24,16 +24,31 @@ struct Part {
 
 impl HashJoin {
     /// `held` covers the first batches of `right`.
-    pub(super) async fn spilled(self: Arc<Self>, right: Lane, held: Reservation, context: &Arc<Context>) -> Result<Vec<Lane>> {
+    pub(super) async fn spilled(
+        self: Arc<Self>,
+        right: Lane,
+        held: Reservation,
+        context: &Arc<Context>,
+    ) -> Result<Vec<Lane>> {
         let right = self.split(RIGHT, right, 0, context).await?;
         drop(held);
         let left = self.split(LEFT, gather(self.keyed(LEFT, context).await?, context), 0, context).await?;
         let queue = Arc::new(Mutex::new(parts(left, right, 0)));
-        Ok((0..context.executor.parallelism).map(|_| self.clone().work_through(queue.clone(), context.clone())).collect())
+        Ok((0..context.executor.parallelism)
+            .map(|_| self.clone().work_through(queue.clone(), context.clone()))
+            .collect())
     }
 
-    async fn split(&self, side: usize, mut rows: Lane, level: u64, context: &Context) -> Result<Vec<Arc<Spool>>> {
-        let Some(keys) = &self.shared_keys else { return Ok(vec![Spool::on_disk(context).fill(rows).await?]) };
+    async fn split(
+        &self,
+        side: usize,
+        mut rows: Lane,
+        level: u64,
+        context: &Context,
+    ) -> Result<Vec<Arc<Spool>>> {
+        let Some(keys) = &self.shared_keys else {
+            return Ok(vec![Spool::on_disk(context).fill(rows).await?]);
+        };
         let mut partitioner = Partitioner::new(context, level);
         while let Some(batch) = rows.try_next().await? {
             partitioner.push(&batch, &keys[side].encode(context, &batch).await?, 0..batch.rows as u32)?;
@@ -90,5 +105,8 @@ impl HashJoin {
 
 fn parts(left: Vec<Arc<Spool>>, right: Vec<Arc<Spool>>, level: u64) -> Vec<Part> {
     let total: usize = right.iter().map(|part| part.rows).sum();
-    left.into_iter().zip(right).map(|(left, right)| Part { may_split: 2 * right.rows < total, left, right, level }).collect()
+    left.into_iter()
+        .zip(right)
+        .map(|(left, right)| Part { may_split: 2 * right.rows < total, left, right, level })
+        .collect()
 }

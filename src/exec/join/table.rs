@@ -61,9 +61,16 @@ fn key_of<'a>(batches: &'a [Batch], column: usize, entry: &Entry) -> &'a [u8] {
 }
 
 impl Index {
-    fn build(batches: &[Batch], column: usize, hasher: &DefaultHashBuilder, worker: usize, workers: usize) -> Index {
+    fn build(
+        batches: &[Batch],
+        column: usize,
+        hasher: &DefaultHashBuilder,
+        worker: usize,
+        workers: usize,
+    ) -> Index {
         let expected = batches.iter().map(|batch| batch.rows).sum::<usize>() / workers;
-        let (mut heads, mut entries) = (HashTable::<(u64, u32)>::with_capacity(expected), Vec::<Entry>::with_capacity(expected));
+        let (mut heads, mut entries) =
+            (HashTable::<(u64, u32)>::with_capacity(expected), Vec::<Entry>::with_capacity(expected));
         for (batch, keys) in (0u32..).zip(batches.iter().map(|batch| &batch.columns[column])) {
             for (row, key) in (0..keys.len()).filter_map(|row| Some((row as u32, keys.bytes(row)?))) {
                 let (hash, short, number) = (hasher.hash_one(key), summary(key), entries.len() as u32);
@@ -71,8 +78,13 @@ impl Index {
                     continue;
                 }
                 let whole = |entry: u32| key_of(batches, column, &entries[entry as usize]);
-                let same = |(other, entry): &(u64, u32)| *other == short && (key.len() <= PREFIX || whole(*entry) == key);
-                let head = heads.entry(hash, same, |(_, entry)| hasher.hash_one(whole(*entry))).or_insert((short, NO_ROW)).into_mut();
+                let same = |(other, entry): &(u64, u32)| {
+                    *other == short && (key.len() <= PREFIX || whole(*entry) == key)
+                };
+                let head = heads
+                    .entry(hash, same, |(_, entry)| hasher.hash_one(whole(*entry)))
+                    .or_insert((short, NO_ROW))
+                    .into_mut();
                 let next = std::mem::replace(&mut head.1, number);
                 entries.push(Entry { batch, row, next });
             }
@@ -87,21 +99,35 @@ impl Index {
 }
 
 impl Table {
-    pub async fn build(join: &HashJoin, batches: Vec<Batch>, reservation: Reservation, workers: usize, context: &Context) -> Result<Table> {
-        let (batches, hasher, mut indexes): (Arc<[Batch]>, _, _) = (batches.into(), DefaultHashBuilder::default(), Vec::new());
+    pub async fn build(
+        join: &HashJoin,
+        batches: Vec<Batch>,
+        reservation: Reservation,
+        workers: usize,
+        context: &Context,
+    ) -> Result<Table> {
+        let (batches, hasher, mut indexes): (Arc<[Batch]>, _, _) =
+            (batches.into(), DefaultHashBuilder::default(), Vec::new());
         for column in (0..join.matchers.len()).map(|matcher| join.widths[RIGHT] + matcher) {
             indexes.push(if workers == 1 {
                 vec![Index::build(&batches, column, &hasher, 0, 1)]
             } else {
                 let share = |worker| {
                     let (batches, hasher) = (batches.clone(), hasher.clone());
-                    context.executor.workers.spawn(async move { Index::build(&batches, column, &hasher, worker, workers) })
+                    context
+                        .executor
+                        .workers
+                        .spawn(async move { Index::build(&batches, column, &hasher, worker, workers) })
                 };
                 futures::future::try_join_all((0..workers).map(share)).await.map_err(Error::internal)?
             });
         }
         let flags = |batch: &Batch| (0..batch.rows).map(|_| AtomicBool::new(false)).collect();
-        let matched = batches.iter().filter(|_| matches!(join.kind, JoinKind::Right | JoinKind::Full)).map(flags).collect();
+        let matched = batches
+            .iter()
+            .filter(|_| matches!(join.kind, JoinKind::Right | JoinKind::Full))
+            .map(flags)
+            .collect();
         Ok(Table { batches, indexes, hasher, matched, _reservation: reservation })
     }
 
@@ -110,7 +136,10 @@ impl Table {
     pub fn find(&self, matcher: usize, column: usize, key: &[u8]) -> Option<(&Index, u32)> {
         let (hash, short, shares) = (self.hasher.hash_one(key), summary(key), &self.indexes[matcher]);
         let index = &shares[owner(hash, shares.len())];
-        let same = |(other, entry): &(u64, u32)| *other == short && (key.len() <= PREFIX || key_of(&self.batches, column, &index.entry(*entry)) == key);
+        let same = |(other, entry): &(u64, u32)| {
+            *other == short
+                && (key.len() <= PREFIX || key_of(&self.batches, column, &index.entry(*entry)) == key)
+        };
         index.heads.find(hash, same).map(|(_, first)| (index, *first))
     }
 }

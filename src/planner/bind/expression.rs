@@ -54,7 +54,10 @@ fn negated_if(negated: bool, expr: Expr) -> Expr {
 /// Compares rows of one or more values, as MySQL defines it through their elements.
 fn compare_rows(comparison: Comparison, left: Vec<Expr>, right: Vec<Expr>) -> Result<Expr> {
     if left.len() != right.len() || left.is_empty() {
-        return Err(Error::new(Code(1241, *b"21000"), format_args!("Operand should contain {} column(s)", left.len())));
+        return Err(Error::new(
+            Code(1241, *b"21000"),
+            format_args!("Operand should contain {} column(s)", left.len()),
+        ));
     }
     let pairs = left.into_iter().zip(right);
     let each = |(left, right): (Expr, Expr)| left.compare(comparison, right);
@@ -62,12 +65,20 @@ fn compare_rows(comparison: Comparison, left: Vec<Expr>, right: Vec<Expr>) -> Re
         Comparison::Eq | Comparison::NullSafeEq => Expr::chain(Op::And, pairs.map(each)),
         Comparison::NotEq => Expr::chain(Op::Or, pairs.map(each)),
         _ => {
-            let strict = if matches!(comparison, Comparison::Lt | Comparison::LtEq) { Comparison::Lt } else { Comparison::Gt };
+            let strict = if matches!(comparison, Comparison::Lt | Comparison::LtEq) {
+                Comparison::Lt
+            } else {
+                Comparison::Gt
+            };
             let mut pairs = pairs.rev();
             let last = pairs.next().map(each).unwrap_or(Expr::NULL);
             // A NULL in an earlier element makes the whole comparison unknown, whatever follows.
             pairs.fold(last, |rest, (left, right)| {
-                Op::Case.of([left.clone().compare(Comparison::Eq, right.clone()), rest, left.compare(strict, right)])
+                Op::Case.of([
+                    left.clone().compare(Comparison::Eq, right.clone()),
+                    rest,
+                    left.compare(strict, right),
+                ])
             })
         }
     })
@@ -83,8 +94,12 @@ impl<'a> Binder<'a> {
             Ast::Nested(inner) | Ast::UnaryOp { op: UnaryOperator::Plus, expr: inner } => self.expr(inner)?,
             Ast::UnaryOp { op: UnaryOperator::Minus, expr } => self.apply(Op::Negate, [&**expr])?,
             Ast::UnaryOp { op: UnaryOperator::Not, expr } => self.expr(expr)?.negation(),
-            Ast::UnaryOp { op: UnaryOperator::BitwiseNot, expr } => self.apply(Op::template("~", "(~{})"), [&**expr])?,
-            Ast::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => self.chain(op, expr)?,
+            Ast::UnaryOp { op: UnaryOperator::BitwiseNot, expr } => {
+                self.apply(Op::template("~", "(~{})"), [&**expr])?
+            }
+            Ast::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => {
+                self.chain(op, expr)?
+            }
             Ast::BinaryOp { left, op, right } => match comparison(op) {
                 Some(comparison) => compare_rows(comparison, self.compared(left)?, self.compared(right)?)?,
                 None => self.apply(operator(op)?, [&**left, right])?,
@@ -95,11 +110,15 @@ impl<'a> Binder<'a> {
             Ast::IsNotTrue(inner) => self.apply(Op::IsTrue, [&**inner])?.negation(),
             Ast::IsFalse(inner) => Op::IsTrue.of([self.expr(inner)?.negation()]),
             Ast::IsNotFalse(inner) => Op::IsTrue.of([self.expr(inner)?.negation()]).negation(),
-            Ast::In { expr, target: InTarget::List(list), negated, .. } => negated_if(*negated, self.in_list(expr, list)?),
+            Ast::In { expr, target: InTarget::List(list), negated, .. } => {
+                negated_if(*negated, self.in_list(expr, list)?)
+            }
             Ast::In { expr, target: InTarget::Subquery(query), negated, .. } => {
                 negated_if(*negated, self.any(expr, Comparison::Eq, query)?)
             }
-            Ast::AnyOp { left, compare_op, right, .. } => self.quantified(left, comparison(compare_op), right)?,
+            Ast::AnyOp { left, compare_op, right, .. } => {
+                self.quantified(left, comparison(compare_op), right)?
+            }
             Ast::AllOp { left, compare_op, right } => {
                 self.quantified(left, comparison(compare_op).map(Comparison::negated), right)?.negation()
             }
@@ -108,21 +127,27 @@ impl<'a> Binder<'a> {
                 negated_if(*negated, Op::Between.of(single_values(operands, 3)?))
             }
             Ast::Like { negated, expr, pattern, escape_char, .. } => {
-                let mut operands = single_values([vec![self.expr(expr)?], self.compared(pattern)?].concat(), 2)?;
+                let mut operands =
+                    single_values([vec![self.expr(expr)?], self.compared(pattern)?].concat(), 2)?;
                 operands.extend(escape_char.as_ref().map(|escape| self.expr(escape)).transpose()?);
                 let text = if escape_char.is_some() { "({} LIKE {} ESCAPE {})" } else { "({} LIKE {})" };
                 negated_if(*negated, Op::template("LIKE", text).of(operands))
             }
-            Ast::RLike { negated, expr, pattern, .. } => {
-                negated_if(*negated, self.apply(Op::template("REGEXP", "({} REGEXP {})"), [&**expr, pattern])?)
+            Ast::RLike { negated, expr, pattern, .. } => negated_if(
+                *negated,
+                self.apply(Op::template("REGEXP", "({} REGEXP {})"), [&**expr, pattern])?,
+            ),
+            Ast::MemberOf(member) => {
+                self.apply(Op::template("MEMBER OF", "({} MEMBER OF ({}))"), [&*member.value, &member.array])?
             }
-            Ast::MemberOf(member) => self.apply(Op::template("MEMBER OF", "({} MEMBER OF ({}))"), [&*member.value, &member.array])?,
             Ast::Collate { expr, collation } => {
                 let name = collation.0.last().and_then(|part| part.as_ident()).map_or("", |name| &name.value);
                 let parts = vec![b"(".to_vec(), format!(" COLLATE {})", quote::name(name)).into_bytes()];
                 self.apply(Op::Template(Arc::new(Template { name: "COLLATE".into(), parts })), [&**expr])?
             }
-            Ast::Case { operand, conditions, else_result, .. } => self.case(operand.as_deref(), conditions, else_result.as_deref())?,
+            Ast::Case { operand, conditions, else_result, .. } => {
+                self.case(operand.as_deref(), conditions, else_result.as_deref())?
+            }
             Ast::Exists { subquery, negated } => negated_if(*negated, self.exists(subquery)?),
             Ast::Subquery(query) => single_values(self.scalar_subquery(query)?, 1)?.remove(0),
             Ast::Function(function) => match Verbatim::of(function) {
@@ -133,7 +158,11 @@ impl<'a> Binder<'a> {
         })
     }
 
-    pub(super) fn apply(&mut self, op: Op, operands: impl IntoIterator<Item = &'a ast::Expr>) -> Result<Expr> {
+    pub(super) fn apply(
+        &mut self,
+        op: Op,
+        operands: impl IntoIterator<Item = &'a ast::Expr>,
+    ) -> Result<Expr> {
         Ok(Expr::Apply(op, operands.into_iter().map(|operand| self.expr(operand)).collect::<Result<_>>()?))
     }
 
@@ -157,7 +186,9 @@ impl<'a> Binder<'a> {
             ast::Expr::Nested(inner) => return self.compared(inner),
             ast::Expr::Subquery(query) => return self.scalar_subquery(query),
             ast::Expr::Tuple(elements) => elements.iter().collect(),
-            ast::Expr::Function(function) if super::function::name(function) == "ROW" => super::function::arguments(function)?,
+            ast::Expr::Function(function) if super::function::name(function) == "ROW" => {
+                super::function::arguments(function)?
+            }
             _ => return Ok(vec![self.compared_value(expr)?]),
         };
         Ok(elements.into_iter().map(|element| self.compared(element)).collect::<Result<Vec<_>>>()?.concat())
@@ -185,15 +216,23 @@ impl<'a> Binder<'a> {
 
     fn value(&mut self, value: &ast::ValueWithSpan) -> Result<Expr> {
         let token = position(value.span).start;
-        let text = |name: &str, text: Vec<u8>| Op::Template(Arc::new(Template { name: name.into(), parts: vec![text] })).of([]);
+        let text = |name: &str, text: Vec<u8>| {
+            Op::Template(Arc::new(Template { name: name.into(), parts: vec![text] })).of([])
+        };
         Ok(match (&value.value, self.statement.kind(token)) {
             (ast::Value::Null, _) => Expr::NULL,
             // Unlike 1 and 0, these become true and false in JSON.
             (ast::Value::Boolean(truth), _) => Expr::int((!truth).into()).negation(),
             (_, Some(TokenKind::UserVariable)) => text("@", self.statement.source(token).to_vec()),
             (_, Some(TokenKind::SystemVariable)) => text("@@", self.statement.source(token).to_vec()),
-            _ => match self.statement.literal(token).ok_or_else(|| self.statement.cursor(token..token + 1).unexpected())? {
-                Literal::Text(utf8) if self.view_depth > 0 && !utf8.is_ascii() => text("_", quote::portable(&utf8).into()),
+            _ => match self
+                .statement
+                .literal(token)
+                .ok_or_else(|| self.statement.cursor(token..token + 1).unexpected())?
+            {
+                Literal::Text(utf8) if self.view_depth > 0 && !utf8.is_ascii() => {
+                    text("_", quote::portable(&utf8).into())
+                }
                 literal if self.view_depth > 0 => Expr::Constant(Constant::Fixed(literal.into_owned())),
                 _ => Expr::Constant(Constant::Token(self.first_equal_literal(token))),
             },
@@ -218,9 +257,9 @@ impl<'a> Binder<'a> {
             parts.push(self.statement.excerpt(next..span.start));
             operands.push(match operand {
                 // The literal after an introducer must stay a bare token, also inside a view.
-                ast::Expr::Value(_) if is_literal && self.view_depth > 0 => {
-                    Expr::Constant(Constant::Fixed(self.statement.literal(span.start).map_or(Literal::Null, Literal::into_owned)))
-                }
+                ast::Expr::Value(_) if is_literal && self.view_depth > 0 => Expr::Constant(Constant::Fixed(
+                    self.statement.literal(span.start).map_or(Literal::Null, Literal::into_owned),
+                )),
                 _ => self.expr(operand)?,
             });
             next = span.end;
@@ -243,13 +282,21 @@ impl<'a> Binder<'a> {
         let tested = self.compared(tested)?;
         let rows = list.iter().map(|item| self.compared(item)).collect::<Result<Vec<_>>>()?;
         if tested.len() == 1 && rows.len() > 1 {
-            return Ok(Op::In.of(single_values(tested.into_iter().chain(rows.into_iter().flatten()).collect(), list.len() + 1)?));
+            return Ok(Op::In.of(single_values(
+                tested.into_iter().chain(rows.into_iter().flatten()).collect(),
+                list.len() + 1,
+            )?));
         }
         let alternatives = rows.into_iter().map(|row| compare_rows(Comparison::Eq, tested.clone(), row));
         Ok(Expr::chain(Op::Or, alternatives.collect::<Result<Vec<_>>>()?))
     }
 
-    fn quantified(&mut self, left: &'a ast::Expr, comparison: Option<Comparison>, right: &'a ast::Expr) -> Result<Expr> {
+    fn quantified(
+        &mut self,
+        left: &'a ast::Expr,
+        comparison: Option<Comparison>,
+        right: &'a ast::Expr,
+    ) -> Result<Expr> {
         match (comparison, right) {
             (Some(comparison), ast::Expr::Subquery(query)) => self.any(left, comparison, query),
             (_, ast::Expr::Nested(inner)) => self.quantified(left, comparison, inner),
@@ -257,7 +304,12 @@ impl<'a> Binder<'a> {
         }
     }
 
-    fn case(&mut self, operand: Option<&'a ast::Expr>, whens: &'a [ast::CaseWhen], otherwise: Option<&'a ast::Expr>) -> Result<Expr> {
+    fn case(
+        &mut self,
+        operand: Option<&'a ast::Expr>,
+        whens: &'a [ast::CaseWhen],
+        otherwise: Option<&'a ast::Expr>,
+    ) -> Result<Expr> {
         let tested = operand.map(|operand| self.expr(operand)).transpose()?;
         let mut operands = Vec::new();
         for when in whens {
@@ -271,7 +323,8 @@ impl<'a> Binder<'a> {
             }
             Some(tested) => {
                 for condition in operands.iter_mut().step_by(2).take(whens.len()) {
-                    *condition = tested.clone().compare(Comparison::Eq, std::mem::replace(condition, Expr::NULL));
+                    *condition =
+                        tested.clone().compare(Comparison::Eq, std::mem::replace(condition, Expr::NULL));
                 }
                 Op::Case.of(operands)
             }
@@ -281,5 +334,9 @@ impl<'a> Binder<'a> {
 }
 
 fn single_values(values: Vec<Expr>, expected: usize) -> Result<Vec<Expr>> {
-    if values.len() == expected { Ok(values) } else { Err(Error::new(Code(1241, *b"21000"), "Operand should contain 1 column(s)")) }
+    if values.len() == expected {
+        Ok(values)
+    } else {
+        Err(Error::new(Code(1241, *b"21000"), "Operand should contain 1 column(s)"))
+    }
 }

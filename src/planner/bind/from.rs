@@ -31,7 +31,10 @@ impl<'a> Binder<'a> {
             return Err(parse::too_deep());
         }
         let plans = tables.iter().map(|table| self.joined(table)).collect::<Result<Vec<_>>>()?;
-        Ok(plans.into_iter().reduce(|left, right| left.join(JoinKind::Inner, right, Vec::new())).unwrap_or_default())
+        Ok(plans
+            .into_iter()
+            .reduce(|left, right| left.join(JoinKind::Inner, right, Vec::new()))
+            .unwrap_or_default())
     }
 
     fn joined(&mut self, table: &'a ast::TableWithJoins) -> Result<Plan> {
@@ -48,10 +51,18 @@ impl<'a> Binder<'a> {
         Ok(plan)
     }
 
-    fn join(&mut self, mut left: Plan, mut right: Plan, left_fields: usize, operator: &'a JoinOperator) -> Result<Plan> {
+    fn join(
+        &mut self,
+        mut left: Plan,
+        mut right: Plan,
+        left_fields: usize,
+        operator: &'a JoinOperator,
+    ) -> Result<Plan> {
         use JoinOperator as Ast;
         let (kind, swapped, constraint) = match operator {
-            Ast::Join(constraint) | Ast::Inner(constraint) | Ast::CrossJoin(constraint) => (JoinKind::Inner, false, constraint),
+            Ast::Join(constraint) | Ast::Inner(constraint) | Ast::CrossJoin(constraint) => {
+                (JoinKind::Inner, false, constraint)
+            }
             Ast::Left(constraint) | Ast::LeftOuter(constraint) => (JoinKind::Left, false, constraint),
             Ast::Right(constraint) | Ast::RightOuter(constraint) => (JoinKind::Left, true, constraint),
             Ast::FullOuter(constraint) => (JoinKind::Full, false, constraint),
@@ -63,11 +74,15 @@ impl<'a> Binder<'a> {
         let names: Vec<String> = match constraint {
             JoinConstraint::On(condition) => return self.join_on(kind, left, right, condition),
             JoinConstraint::None => Vec::new(),
-            JoinConstraint::Using(names) => names.iter().filter_map(|name| Some(name.0.last()?.as_ident()?.value.clone())).collect(),
+            JoinConstraint::Using(names) => {
+                names.iter().filter_map(|name| Some(name.0.last()?.as_ident()?.value.clone())).collect()
+            }
             JoinConstraint::Natural => {
                 let (first, second) = self.block().fields.split_at(left_fields);
                 let seen = |field: &&Field| !field.shadowed && !field.invisible;
-                let shared = |field: &&Field| second.iter().filter(seen).any(|other| same_column(&field.name, &other.name));
+                let shared = |field: &&Field| {
+                    second.iter().filter(seen).any(|other| same_column(&field.name, &other.name))
+                };
                 first.iter().filter(seen).filter(shared).map(|field| field.name.clone()).collect()
             }
             JoinConstraint::UsingAlias(..) => return Err(Error::syntax("USING takes no alias")),
@@ -81,9 +96,13 @@ impl<'a> Binder<'a> {
 
         // The shared columns come first, and stand for the preserved side's.
         let (mut merged, mut on, mut coalesced) = (Vec::new(), Vec::new(), Vec::new());
-        for field in first.iter_mut().filter(|field| !field.shadowed && names.iter().any(|name| same_column(name, &field.name))) {
+        for field in first
+            .iter_mut()
+            .filter(|field| !field.shadowed && names.iter().any(|name| same_column(name, &field.name)))
+        {
             let twin = second.iter_mut().find(|twin| !twin.shadowed && same_column(&twin.name, &field.name));
-            let twin = twin.ok_or_else(|| Error::syntax(format_args!("only one side has the column {}", field.name)))?;
+            let twin = twin
+                .ok_or_else(|| Error::syntax(format_args!("only one side has the column {}", field.name)))?;
             on.push(Expr::Column(field.id).compare(Comparison::Eq, twin.id));
             let mut id = field.id;
             if kind == JoinKind::Full {
@@ -108,7 +127,9 @@ impl<'a> Binder<'a> {
         Ok(match (reads(&left), reads(&right)) {
             (_, false) => apply_steps(left, steps).join(kind, right, condition.split(&Op::And)),
             (false, true) => left.join(kind, apply_steps(right, steps), condition.split(&Op::And)),
-            (true, true) if kind == JoinKind::Full => return Err(Error::unsupported("a subquery on both sides of FULL JOIN")),
+            (true, true) if kind == JoinKind::Full => {
+                return Err(Error::unsupported("a subquery on both sides of FULL JOIN"));
+            }
             // The subquery needs each pair of rows, so the right side becomes lateral.
             (true, true) => left.join(kind, apply_steps(right, steps).filter([condition]), Vec::new()),
         })
@@ -124,7 +145,9 @@ impl<'a> Binder<'a> {
                 self.block().fields = siblings;
                 Ok(self.expose(relation?.renamed(alias), &alias.name.value))
             }
-            TableFactor::Table { args: Some(arguments), alias: Some(alias), .. } => self.json_table(&arguments.args, alias),
+            TableFactor::Table { args: Some(arguments), alias: Some(alias), .. } => {
+                self.json_table(&arguments.args, alias)
+            }
             TableFactor::Table { name, alias, args: None, .. } => {
                 let parts: Vec<&ast::Ident> = name.0.iter().filter_map(|part| part.as_ident()).collect();
                 let (database, name) = match parts[..] {
@@ -139,7 +162,11 @@ impl<'a> Binder<'a> {
     }
 
     pub(super) fn expose(&mut self, relation: Relation, alias: &str) -> Plan {
-        let fields = relation.outputs.into_iter().enumerate().map(|(ordinal, (name, id))| Field::new(alias, name, id, ordinal));
+        let fields = relation
+            .outputs
+            .into_iter()
+            .enumerate()
+            .map(|(ordinal, (name, id))| Field::new(alias, name, id, ordinal));
         self.block().fields.extend(fields);
         relation.plan
     }
@@ -154,9 +181,13 @@ impl<'a> Binder<'a> {
             }
         }
         let span = position(database.unwrap_or(name).span).start..position(name.span).end;
-        let database = database.map(|name| name.value.as_str()).or(self.database).ok_or_else(Error::no_database)?;
+        let database =
+            database.map(|name| name.value.as_str()).or(self.database).ok_or_else(Error::no_database)?;
         let table = self.catalog.table(database, &name.value).ok_or_else(|| {
-            Error::unsupported(format_args!("reading {database}.{}, which is not in its catalog, with sharded tables", name.value))
+            Error::unsupported(format_args!(
+                "reading {database}.{}, which is not in its catalog, with sharded tables",
+                name.value
+            ))
         })?;
         match &table.layout {
             Layout::View { query } => {
@@ -170,13 +201,22 @@ impl<'a> Binder<'a> {
     fn scan(&mut self, table: &Arc<Table>, span: Span, alias: &str) -> Plan {
         let reference = (self.view_depth == 0).then_some(span.start);
         if let Some(token) = reference {
-            self.found.references.entry(token).or_insert(Reference { table: table.clone(), span, qualifiers: Default::default() });
+            self.found.references.entry(token).or_insert(Reference {
+                table: table.clone(),
+                span,
+                qualifiers: Default::default(),
+            });
         }
         let mut columns = Vec::new();
         for (ordinal, column) in table.columns.iter().enumerate() {
             let id = self.found.columns.stored(table, ordinal, alias);
             let (database, invisible) = (Some(table.database.clone()), column.invisible);
-            self.block().fields.push(Field { database, reference, invisible, ..Field::new(alias, column.name.clone(), id, ordinal) });
+            self.block().fields.push(Field {
+                database,
+                reference,
+                invisible,
+                ..Field::new(alias, column.name.clone(), id, ordinal)
+            });
             columns.push((id, ordinal));
         }
         Plan::Scan(Scan { table: table.clone(), reference, columns })
@@ -193,7 +233,11 @@ impl<'a> Binder<'a> {
         let mut binder = Binder::new(statement, self.catalog, Some(&view.database), self.found);
         binder.view_depth = self.view_depth + 1;
         let mut relation = binder.derived(&parsed.query)?;
-        relation.outputs.iter_mut().zip(&view.columns).for_each(|((name, _), column)| name.clone_from(&column.name));
+        relation
+            .outputs
+            .iter_mut()
+            .zip(&view.columns)
+            .for_each(|((name, _), column)| name.clone_from(&column.name));
         Ok(relation)
     }
 
@@ -208,9 +252,11 @@ impl<'a> Binder<'a> {
         }
         let mut names = Vec::new();
         self.json_columns(position(rest.span), &mut names)?;
-        let columns: Vec<(ColumnId, String)> = names.into_iter().map(|name| (self.found.columns.fresh(), name)).collect();
+        let columns: Vec<(ColumnId, String)> =
+            names.into_iter().map(|name| (self.found.columns.fresh(), name)).collect();
         let outputs = columns.iter().map(|(id, name)| (name.clone(), *id)).collect();
-        let plan = Plan::JsonTable { document, definition: self.statement.excerpt(position(rest.span)), columns };
+        let plan =
+            Plan::JsonTable { document, definition: self.statement.excerpt(position(rest.span)), columns };
         Ok(self.expose(Relation { plan, outputs }, &alias.name.value))
     }
 

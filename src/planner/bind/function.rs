@@ -1,6 +1,8 @@
 //! Binding function calls, aggregates among them.
 
-use sqlparser::ast::{self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments};
+use sqlparser::ast::{
+    self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments,
+};
 
 use super::Binder;
 use super::scope::Clause;
@@ -20,7 +22,9 @@ pub(super) fn name(function: &ast::Function) -> String {
 
 /// The arguments; `*` gives none.
 pub(super) fn arguments(function: &ast::Function) -> Result<Vec<&ast::Expr>> {
-    let FunctionArguments::List(list) = &function.args else { return Err(Error::unsupported("this form of call")) };
+    let FunctionArguments::List(list) = &function.args else {
+        return Err(Error::unsupported("this form of call"));
+    };
     let argument = |argument| match argument {
         &FunctionArg::Unnamed(FunctionArgExpr::Expr(ref expr)) => Some(Ok(expr)),
         &FunctionArg::Unnamed(FunctionArgExpr::Wildcard) => None,
@@ -47,14 +51,21 @@ impl Draft {
             function: self.function,
             arguments: self.arguments.into_iter().map(&mut column).collect(),
             distinct: self.distinct.into_iter().map(&mut column).collect(),
-            order: self.order.into_iter().map(|(expr, descending)| SortKey { column: column(expr), descending }).collect(),
+            order: self
+                .order
+                .into_iter()
+                .map(|(expr, descending)| SortKey { column: column(expr), descending })
+                .collect(),
             mask: None,
         }
     }
 
     /// What the result's hidden digits and coercibility follow from.
     pub fn model(&self) -> Expr {
-        Expr::call("", self.arguments.iter().take_while(|_| self.function != AggregateFunction::Count).cloned())
+        Expr::call(
+            "",
+            self.arguments.iter().take_while(|_| self.function != AggregateFunction::Count).cloned(),
+        )
     }
 }
 
@@ -95,8 +106,12 @@ impl<'a> Binder<'a> {
         let plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
         match &*name {
             "GROUPING" => self.grouping(function),
-            "ST_COLLECT" | "DEFAULT" | "VALUES" | "ROW" | "MATCH" => Err(Error::unsupported(format_args!("{name}() here"))),
-            _ if name.is_empty() || !name.bytes().all(plain) => Err(Error::unsupported("stored functions over sharded tables")),
+            "ST_COLLECT" | "DEFAULT" | "VALUES" | "ROW" | "MATCH" => {
+                Err(Error::unsupported(format_args!("{name}() here")))
+            }
+            _ if name.is_empty() || !name.bytes().all(plain) => {
+                Err(Error::unsupported("stored functions over sharded tables"))
+            }
             _ => {
                 let operands = arguments(function)?.into_iter().map(|operand| self.expr(operand));
                 let operands = operands.collect::<Result<Vec<_>>>()?;
@@ -119,14 +134,18 @@ impl<'a> Binder<'a> {
         // An aggregate of only an outer block's columns belongs to that block, if its clause allows one.
         let read = columns_of(drafts.iter().flat_map(|draft| &draft.arguments));
         let owner = self.blocks.iter().rposition(|block| read.iter().any(|id| block.owns(*id)));
-        let owner = owner.filter(|depth| self.blocks[*depth].clause != Clause::Filter && read.iter().all(|id| self.blocks.iter().any(|block| block.owns(*id))));
+        let owner = owner.filter(|depth| {
+            self.blocks[*depth].clause != Clause::Filter
+                && read.iter().all(|id| self.blocks.iter().any(|block| block.owns(*id)))
+        });
         let depth = owner.unwrap_or(self.blocks.len() - 1);
         let (block, columns) = (&mut self.blocks[depth], &mut self.found.columns);
         let own: Vec<ColumnId> = block.fields.iter().map(|field| field.id).collect();
         let mut parts = Vec::new();
         for draft in drafts {
             let model = draft.model();
-            let call = draft.finish(|expr| block.aggregate_inputs.column(expr, |id| own.contains(&id), columns));
+            let call =
+                draft.finish(|expr| block.aggregate_inputs.column(expr, |id| own.contains(&id), columns));
             let known = block.aggregates.iter().find(|(_, known)| *known == call).map(|(id, _)| *id);
             parts.push(Expr::Column(known.unwrap_or_else(|| {
                 let id = columns.computed(&model);
@@ -138,9 +157,13 @@ impl<'a> Binder<'a> {
     }
 
     pub(super) fn drafts(&mut self, name: &str, call: &'a ast::Function) -> Result<Vec<Draft>> {
-        let mut function = aggregate_function(name).ok_or_else(|| Error::unsupported(format_args!("{name}() OVER")))?;
-        let mut arguments = arguments(call)?.into_iter().map(|each| self.expr(each)).collect::<Result<Vec<_>>>()?;
-        let FunctionArguments::List(list) = &call.args else { return Err(Error::syntax("an aggregate needs arguments")) };
+        let mut function =
+            aggregate_function(name).ok_or_else(|| Error::unsupported(format_args!("{name}() OVER")))?;
+        let mut arguments =
+            arguments(call)?.into_iter().map(|each| self.expr(each)).collect::<Result<Vec<_>>>()?;
+        let FunctionArguments::List(list) = &call.args else {
+            return Err(Error::syntax("an aggregate needs arguments"));
+        };
         if arguments.is_empty() && function != AggregateFunction::Count {
             return Err(Error::syntax("an aggregate needs arguments"));
         }
@@ -152,13 +175,19 @@ impl<'a> Binder<'a> {
             match (clause, &mut function) {
                 (FunctionArgumentClause::OrderBy(keys), _) => {
                     for key in keys {
-                        let by_position = self.position(&key.expr).and_then(|index| arguments.get(index).cloned());
-                        order.push((by_position.map_or_else(|| self.expr(&key.expr), Ok)?, is_descending(key)));
+                        let by_position =
+                            self.position(&key.expr).and_then(|index| arguments.get(index).cloned());
+                        order.push((
+                            by_position.map_or_else(|| self.expr(&key.expr), Ok)?,
+                            is_descending(key),
+                        ));
                     }
                 }
                 (FunctionArgumentClause::Separator(text), AggregateFunction::GroupConcat { separator }) => {
                     *separator = match self.statement.literal(position(text.span).start) {
-                        Some(Literal::Text(text)) => self.statement.syntax.charset.decode(&text).as_bytes().to_vec(),
+                        Some(Literal::Text(text)) => {
+                            self.statement.syntax.charset.decode(&text).as_bytes().to_vec()
+                        }
                         Some(Literal::Hex(bytes)) => bytes,
                         _ => return Err(Error::syntax("SEPARATOR needs a string")),
                     };
@@ -187,7 +216,8 @@ impl<'a> Binder<'a> {
 
     /// A bit for each argument, set in the rows where ROLLUP has summed over it.
     fn grouping(&mut self, function: &'a ast::Function) -> Result<Expr> {
-        let arguments = arguments(function)?.into_iter().map(|each| self.expr(each)).collect::<Result<Vec<_>>>()?;
+        let arguments =
+            arguments(function)?.into_iter().map(|each| self.expr(each)).collect::<Result<Vec<_>>>()?;
         // GROUP BY is bound after the select list, so the block resolves these markers when it is complete.
         let bits = arguments.into_iter().map(|argument| Expr::call("GROUPING", [argument]));
         let doubled = |high| Op::Arithmetic(Arithmetic::Multiply).of([high, Expr::int(2)]);
@@ -198,5 +228,9 @@ impl<'a> Binder<'a> {
 
 /// The value of `GROUPING(key)`, where `level` counts the keys that a row is grouped by.
 pub(super) fn is_rolled_up(level: ColumnId, key_index: usize) -> Expr {
-    Op::Case.of([Expr::Column(level).compare(Comparison::Gt, Expr::int(key_index as i128)), Expr::int(0), Expr::int(1)])
+    Op::Case.of([
+        Expr::Column(level).compare(Comparison::Gt, Expr::int(key_index as i128)),
+        Expr::int(0),
+        Expr::int(1),
+    ])
 }

@@ -29,7 +29,8 @@ impl Binder<'_> {
         if block.group_by.is_empty() && block.aggregates.is_empty() {
             return Ok(plan);
         }
-        let (keys, mut inputs) = (std::mem::take(&mut block.group_by), std::mem::take(&mut block.aggregate_inputs));
+        let (keys, mut inputs) =
+            (std::mem::take(&mut block.group_by), std::mem::take(&mut block.aggregate_inputs));
         let mut plan = block.prepare(plan, keys.iter().chain(inputs.0.iter().map(|(_, expr)| expr)));
         let available = plan.column_set();
 
@@ -46,7 +47,11 @@ impl Binder<'_> {
         let mut key_ids = Vec::new();
         for (index, key) in keys.iter().enumerate() {
             let key = match level {
-                Some(level) => Op::Case.of([Expr::Column(level).compare(Comparison::Gt, Expr::int(index as i128)), key.clone(), Expr::NULL]),
+                Some(level) => Op::Case.of([
+                    Expr::Column(level).compare(Comparison::Gt, Expr::int(index as i128)),
+                    key.clone(),
+                    Expr::NULL,
+                ]),
                 None => key.clone(),
             };
             key_ids.push(inputs.column(key, |id| available.contains(&id), columns));
@@ -54,7 +59,9 @@ impl Binder<'_> {
 
         let index_of = |expr: &Expr| keys.iter().position(|key| key == expr);
         let mut replacement = |expr: &Expr| match (expr, level) {
-            (Expr::Apply(op, operands), Some(level)) if op.name() == "GROUPING" => Some(is_rolled_up(level, index_of(&operands[0])?)),
+            (Expr::Apply(op, operands), Some(level)) if op.name() == "GROUPING" => {
+                Some(is_rolled_up(level, index_of(&operands[0])?))
+            }
             (Expr::Constant(_), None) => None,
             _ => Some(Expr::Column(key_ids[index_of(expr)?])),
         };
@@ -72,14 +79,18 @@ impl Binder<'_> {
         }
         if let Some(level) = level.filter(|_| above.order.is_empty()) {
             // Without ORDER BY, MySQL lists each total after the rows that it sums.
-            let sorted = |(index, id): (usize, &ColumnId)| [(is_rolled_up(level, index), false), (Expr::Column(*id), false)];
+            let sorted = |(index, id): (usize, &ColumnId)| {
+                [(is_rolled_up(level, index), false), (Expr::Column(*id), false)]
+            };
             above.order = key_ids.iter().enumerate().flat_map(sorted).collect();
         }
 
         let mut read: ColumnSet = columns_of(above.expressions(block).map(|expr| &*expr));
         read.extend(block.steps.iter().flat_map(Step::inputs));
         let mut calls = std::mem::take(&mut block.aggregates);
-        let ungrouped = read.intersection(&available).filter(|id| !key_ids.contains(id) && !ids(&calls).any(|made| made == **id));
+        let ungrouped = read
+            .intersection(&available)
+            .filter(|id| !key_ids.contains(id) && !ids(&calls).any(|made| made == **id));
         let ungrouped: Vec<_> = ungrouped.copied().map(any_value).collect();
         calls.extend(ungrouped);
         Ok(plan.extend(inputs.0).aggregate(key_ids.into_iter().chain(level), calls))

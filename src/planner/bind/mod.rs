@@ -84,13 +84,23 @@ struct Binder<'a> {
 }
 
 impl<'a> Binder<'a> {
-    fn new(statement: Statement<'a>, catalog: &'a Catalog, database: Option<&'a str>, found: &'a mut Findings) -> Self {
+    fn new(
+        statement: Statement<'a>,
+        catalog: &'a Catalog,
+        database: Option<&'a str>,
+        found: &'a mut Findings,
+    ) -> Self {
         let (blocks, named_windows, ctes) = Default::default();
         Binder { statement, catalog, database, view_depth: 0, found, blocks, named_windows, ctes }
     }
 }
 
-pub fn bind(statement: &Statement, query: &ast::Query, catalog: &Catalog, database: Option<&str>) -> Result<(Relation, Findings)> {
+pub fn bind(
+    statement: &Statement,
+    query: &ast::Query,
+    catalog: &Catalog,
+    database: Option<&str>,
+) -> Result<(Relation, Findings)> {
     let mut found = Findings::default();
     let relation = Binder::new(*statement, catalog, database, &mut found).query(query)?;
     found.literals.operands.retain(|token| !found.merged_literals.contains(token));
@@ -103,7 +113,12 @@ struct Computed(Vec<(ColumnId, Expr)>);
 
 impl Computed {
     /// The column that will hold `expr`. `available` tells the input's own columns from an outer query's.
-    fn column(&mut self, expr: Expr, available: impl Fn(ColumnId) -> bool, columns: &mut Columns) -> ColumnId {
+    fn column(
+        &mut self,
+        expr: Expr,
+        available: impl Fn(ColumnId) -> bool,
+        columns: &mut Columns,
+    ) -> ColumnId {
         if let Some(id) = expr.as_column().filter(|id| available(*id)) {
             return id;
         }

@@ -24,7 +24,10 @@ pub(super) struct Cte<'a> {
 
 impl Relation {
     pub(super) fn renamed(mut self, alias: &ast::TableAlias) -> Relation {
-        self.outputs.iter_mut().zip(&alias.columns).for_each(|((name, _), column)| name.clone_from(&column.name.value));
+        self.outputs
+            .iter_mut()
+            .zip(&alias.columns)
+            .for_each(|((name, _), column)| name.clone_from(&column.name.value));
         self
     }
 }
@@ -47,7 +50,8 @@ fn union_operands(mut body: &SetExpr) -> Vec<(&SetExpr, bool)> {
 }
 
 fn reads_slot(plan: &Plan, wanted: Slot) -> bool {
-    matches!(plan, Plan::Kept { slot, .. } if *slot == wanted) || plan.inputs().into_iter().any(|input| reads_slot(input, wanted))
+    matches!(plan, Plan::Kept { slot, .. } if *slot == wanted)
+        || plan.inputs().into_iter().any(|input| reads_slot(input, wanted))
 }
 
 impl<'a> Binder<'a> {
@@ -73,7 +77,12 @@ impl<'a> Binder<'a> {
         let outer = self.ctes.len();
         if let Some(with) = &query.with {
             let blocks = self.blocks.len();
-            self.ctes.extend(with.cte_tables.iter().map(|definition| Cte { definition, may_recurse: with.recursive, blocks, working: None }));
+            self.ctes.extend(with.cte_tables.iter().map(|definition| Cte {
+                definition,
+                may_recurse: with.recursive,
+                blocks,
+                working: None,
+            }));
         }
         let order_by = match query.order_by.as_ref().map(|order| &order.kind) {
             Some(OrderByKind::Expressions(keys)) => &keys[..],
@@ -83,7 +92,9 @@ impl<'a> Binder<'a> {
         self.ctes.truncate(outer);
         let Relation { mut plan, outputs } = relation?;
         let (offset, count) = match &query.limit_clause {
-            Some(LimitClause::LimitOffset { limit, offset, .. }) => (offset.as_ref().map(|offset| &offset.value), limit.as_ref()),
+            Some(LimitClause::LimitOffset { limit, offset, .. }) => {
+                (offset.as_ref().map(|offset| &offset.value), limit.as_ref())
+            }
             Some(LimitClause::OffsetCommaLimit { offset, limit }) => (Some(offset), Some(limit)),
             None => (None, None),
         };
@@ -99,7 +110,11 @@ impl<'a> Binder<'a> {
             Some(ast::Expr::Value(value)) => Some(self.in_block(|binder| binder.free_value(value))?),
             Some(_) => None,
         };
-        if let Some(Expr::Constant(constant)) = bound { Ok(Amount(vec![constant])) } else { Err(Error::syntax("LIMIT needs a number")) }
+        if let Some(Expr::Constant(constant)) = bound {
+            Ok(Amount(vec![constant]))
+        } else {
+            Err(Error::syntax("LIMIT needs a number"))
+        }
     }
 
     /// A query in FROM. If MySQL cannot merge it, its values pass through a temporary table.
@@ -125,20 +140,27 @@ impl<'a> Binder<'a> {
 
     /// Each reference binds the CTE anew, with the names that were visible where it was defined.
     pub(super) fn cte(&mut self, name: &str) -> Result<Option<Relation>> {
-        let found = self.ctes.iter().rposition(|cte| self.catalog.same_name(&cte.definition.alias.name.value, name));
+        let found =
+            self.ctes.iter().rposition(|cte| self.catalog.same_name(&cte.definition.alias.name.value, name));
         let Some(index) = found else { return Ok(None) };
         let cte = self.ctes[index].clone();
         if let Some((slot, first_round)) = cte.working {
-            let outputs: Vec<_> = first_round.into_iter().map(|(name, _)| (name, self.found.columns.fresh())).collect();
-            return Ok(Some(Relation { plan: Plan::Kept { slot, columns: outputs.iter().map(|(_, id)| *id).collect() }, outputs }));
+            let outputs: Vec<_> =
+                first_round.into_iter().map(|(name, _)| (name, self.found.columns.fresh())).collect();
+            return Ok(Some(Relation {
+                plan: Plan::Kept { slot, columns: outputs.iter().map(|(_, id)| *id).collect() },
+                outputs,
+            }));
         }
         let (later_ctes, inner_blocks) = (self.ctes.split_off(index), self.blocks.split_off(cte.blocks));
         let query = &*cte.definition.query;
         let relation = match &*query.body {
-            SetExpr::SetOperation { op: SetOperator::Union, .. } if cte.may_recurse => self.query_with(query, |binder, order_by| {
-                let relation = binder.recursive(&cte)?;
-                binder.ordered(relation, order_by)
-            }),
+            SetExpr::SetOperation { op: SetOperator::Union, .. } if cte.may_recurse => {
+                self.query_with(query, |binder, order_by| {
+                    let relation = binder.recursive(&cte)?;
+                    binder.ordered(relation, order_by)
+                })
+            }
             _ => self.derived(query),
         };
         self.ctes.extend(later_ctes);
@@ -151,17 +173,26 @@ impl<'a> Binder<'a> {
         let first = self.set_expression(operands[0].0)?.renamed(&cte.definition.alias);
         let (slot, outer) = (Slot(self.found.columns.fresh()), self.ctes.len());
         self.ctes.push(Cte { working: Some((slot, first.outputs.clone())), ..cte.clone() });
-        let others = operands[1..].iter().map(|(operand, _)| self.set_expression(operand)).collect::<Result<Vec<_>>>();
+        let others =
+            operands[1..].iter().map(|(operand, _)| self.set_expression(operand)).collect::<Result<Vec<_>>>();
         self.ctes.truncate(outer);
         let all = [first].into_iter().chain(others?).zip(operands.iter().map(|(_, distinct)| *distinct));
-        let (steps, anchors): (Vec<_>, Vec<_>) = all.partition(|(relation, _)| reads_slot(&relation.plan, slot));
+        let (steps, anchors): (Vec<_>, Vec<_>) =
+            all.partition(|(relation, _)| reads_slot(&relation.plan, slot));
         let anchor = self.union_chain(anchors)?;
         let Some(distinct) = steps.last().map(|(_, distinct)| *distinct) else { return Ok(anchor) };
         let step = self.union_all(steps.into_iter().map(|(relation, _)| relation).collect())?;
-        let outputs: Vec<_> = anchor.outputs.iter().map(|(name, _)| (name.clone(), self.found.columns.fresh())).collect();
+        let outputs: Vec<_> =
+            anchor.outputs.iter().map(|(name, _)| (name.clone(), self.found.columns.fresh())).collect();
         let columns = outputs.iter().map(|(_, id)| *id).collect();
         let (anchor_ids, step_ids) = (anchor.ids(), step.ids());
-        let recursive = Recursive { anchor: (anchor.plan, anchor_ids), step: (step.plan, step_ids), slot, distinct, columns };
+        let recursive = Recursive {
+            anchor: (anchor.plan, anchor_ids),
+            step: (step.plan, step_ids),
+            slot,
+            distinct,
+            columns,
+        };
         Ok(Relation { plan: Plan::Recursive(Box::new(recursive)), outputs })
     }
 
@@ -185,11 +216,14 @@ impl<'a> Binder<'a> {
             SetExpr::Select(select) => self.select(select, &[]),
             SetExpr::Query(query) => self.query(query),
             SetExpr::Values(values) => {
-                let rows = values.rows.iter().map(|row| self.values_row(&row.content)).collect::<Result<_>>()?;
+                let rows =
+                    values.rows.iter().map(|row| self.values_row(&row.content)).collect::<Result<_>>()?;
                 self.union_all(rows)
             }
             SetExpr::SetOperation { op: SetOperator::Union, .. } => {
-                let operands = union_operands(body).into_iter().map(|(operand, distinct)| Ok((self.set_expression(operand)?, distinct)));
+                let operands = union_operands(body)
+                    .into_iter()
+                    .map(|(operand, distinct)| Ok((self.set_expression(operand)?, distinct)));
                 let operands = operands.collect::<Result<_>>()?;
                 self.union_chain(operands)
             }
@@ -227,7 +261,10 @@ impl<'a> Binder<'a> {
     fn union_all(&mut self, mut relations: Vec<Relation>) -> Result<Relation> {
         let width = relations.first().map_or(0, |first| first.outputs.len());
         if width == 0 || relations.iter().any(|relation| relation.outputs.len() != width) {
-            return Err(Error::new(Code(1222, *b"21000"), "The used SELECT statements have a different number of columns"));
+            return Err(Error::new(
+                Code(1222, *b"21000"),
+                "The used SELECT statements have a different number of columns",
+            ));
         }
         if relations.len() == 1 {
             return Ok(relations.remove(0));
@@ -237,8 +274,15 @@ impl<'a> Binder<'a> {
             let values = relations.iter().map(|relation| Expr::Column(relation.outputs[index].1));
             outputs.push((name.clone(), self.found.columns.computed(&Op::Stored.of(values))));
         }
-        let inputs = relations.into_iter().map(|relation| (relation.ids(), relation.plan)).map(|(ids, plan)| (plan, ids)).collect();
-        Ok(Relation { plan: Plan::Union { inputs, columns: outputs.iter().map(|(_, id)| *id).collect() }, outputs })
+        let inputs = relations
+            .into_iter()
+            .map(|relation| (relation.ids(), relation.plan))
+            .map(|(ids, plan)| (plan, ids))
+            .collect();
+        Ok(Relation {
+            plan: Plan::Union { inputs, columns: outputs.iter().map(|(_, id)| *id).collect() },
+            outputs,
+        })
     }
 
     /// INTERSECT and EXCEPT: tag each side's rows, group them, and see which tags a group has. With ALL, the
@@ -261,7 +305,11 @@ impl<'a> Binder<'a> {
         }
         let extremes = [(least, AggregateFunction::Min), (most, AggregateFunction::Max)];
         let calls = extremes.map(|(id, function)| (id, AggregateCall::new(function, vec![tag]))).to_vec();
-        let wanted = if intersect { Expr::Column(least).compare(Comparison::Lt, most) } else { Expr::Column(most).compare(Comparison::Eq, Expr::int(0)) };
+        let wanted = if intersect {
+            Expr::Column(least).compare(Comparison::Lt, most)
+        } else {
+            Expr::Column(most).compare(Comparison::Eq, Expr::int(0))
+        };
         union.plan = union.plan.aggregate(keys, calls).filter([wanted]);
         Ok(union)
     }

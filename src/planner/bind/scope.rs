@@ -67,14 +67,18 @@ pub(super) fn same_column(left: &str, right: &str) -> bool {
 impl Step {
     fn outputs(&self) -> Vec<ColumnId> {
         match self {
-            Step::Subquery { kind: JoinKind::Mark { column, .. }, .. } | Step::Compute(column, _) => vec![*column],
+            Step::Subquery { kind: JoinKind::Mark { column, .. }, .. } | Step::Compute(column, _) => {
+                vec![*column]
+            }
             Step::Subquery { plan, .. } => plan.columns(),
         }
     }
 
     pub fn inputs(&self) -> ColumnSet {
         match self {
-            Step::Subquery { kind: JoinKind::Mark { test: Some(test), .. }, plan } => &plan.free_columns() | &columns_of(&test.left),
+            Step::Subquery { kind: JoinKind::Mark { test: Some(test), .. }, plan } => {
+                &plan.free_columns() | &columns_of(&test.left)
+            }
             Step::Subquery { plan, .. } => plan.free_columns(),
             Step::Compute(_, expr) => expr.columns(),
         }
@@ -128,14 +132,18 @@ impl Binder<'_> {
         match qualifiers {
             [] => !field.shadowed,
             [table] => same(table, &field.table),
-            [database, table] => same(table, &field.table) && field.database.as_ref().is_none_or(|name| same(database, name)),
+            [database, table] => {
+                same(table, &field.table) && field.database.as_ref().is_none_or(|name| same(database, name))
+            }
             _ => false,
         }
     }
 
     /// Notes where `database.table.column` stands, since routing must rename that database too.
     pub(super) fn note_qualifier(&mut self, reference: Option<usize>, qualifiers: &[&Ident]) {
-        if let ([database, _], Some(reference)) = (qualifiers, reference.and_then(|at| self.found.references.get_mut(&at))) {
+        if let ([database, _], Some(reference)) =
+            (qualifiers, reference.and_then(|at| self.found.references.get_mut(&at)))
+        {
             reference.qualifiers.insert(position(database.span).start);
         }
     }
@@ -145,9 +153,11 @@ impl Binder<'_> {
         let (name, qualifiers) = parts.split_last().ok_or_else(|| Error::internal("a name with no parts"))?;
         for depth in (0..self.blocks.len()).rev() {
             let block = &self.blocks[depth];
-            let matches = |field: &&Field| same_column(&field.name, &name.value) && self.qualifies(field, qualifiers);
+            let matches =
+                |field: &&Field| same_column(&field.name, &name.value) && self.qualifies(field, qualifiers);
             let fields: Vec<&Field> = block.fields.iter().filter(matches).collect();
-            let item = block.item(&name.value).filter(|_| qualifiers.is_empty() && block.clause != Clause::Filter);
+            let item =
+                block.item(&name.value).filter(|_| qualifiers.is_empty() && block.clause != Clause::Filter);
             // HAVING sees the grouping columns first, then the select list. Elsewhere FROM comes first.
             let in_having = block.clause == Clause::Having && !block.in_aggregate;
             let grouped = fields.iter().find(|field| in_having && block.group_by.contains(&field.id.into()));

@@ -13,7 +13,11 @@ use crate::sql::parse::position;
 use crate::sql::{Literal, Span, TokenKind};
 
 impl<'a> Binder<'a> {
-    pub(super) fn select(&mut self, select: &'a ast::Select, order_by: &'a [ast::OrderByExpr]) -> Result<Relation> {
+    pub(super) fn select(
+        &mut self,
+        select: &'a ast::Select,
+        order_by: &'a [ast::OrderByExpr],
+    ) -> Result<Relation> {
         self.named_windows.push(&select.named_window);
         let relation = self.in_block(|binder| {
             let plan = binder.from(&select.from)?;
@@ -30,7 +34,13 @@ impl<'a> Binder<'a> {
             }
             binder.block().clause = Clause::Having;
             let having = select.having.as_ref().map(|condition| binder.expr(condition)).transpose()?;
-            binder.finish_block(plan, having, rollup, matches!(select.distinct, Some(ast::Distinct::Distinct)), order_by)
+            binder.finish_block(
+                plan,
+                having,
+                rollup,
+                matches!(select.distinct, Some(ast::Distinct::Distinct)),
+                order_by,
+            )
         });
         self.named_windows.pop();
         relation
@@ -53,7 +63,10 @@ impl<'a> Binder<'a> {
         order_by: &'a [ast::OrderByExpr],
     ) -> Result<Relation> {
         self.block().clause = Clause::OrderBy;
-        let order = order_by.iter().map(|key| Ok((self.key(&key.expr)?, is_descending(key)))).collect::<Result<_>>()?;
+        let order = order_by
+            .iter()
+            .map(|key| Ok((self.key(&key.expr)?, is_descending(key))))
+            .collect::<Result<_>>()?;
         let mut above = Above { having, order };
         let plan = self.group(plan, rollup, &mut above)?;
 
@@ -62,12 +75,21 @@ impl<'a> Binder<'a> {
         let window_inputs = std::mem::take(&mut block.window_inputs.0);
         plan = block.prepare(plan, window_inputs.iter().map(|(_, expr)| expr)).extend(window_inputs);
         for window in std::mem::take(&mut block.windows) {
-            plan = Plan::Window(Box::new(Window { input: plan, partition: window.partition, order: window.order, calls: window.calls }));
+            plan = Plan::Window(Box::new(Window {
+                input: plan,
+                partition: window.partition,
+                order: window.order,
+                calls: window.calls,
+            }));
         }
         let items = std::mem::take(&mut block.items);
-        plan = block.prepare(plan, items.iter().map(|(_, expr)| expr).chain(above.order.iter().map(|(expr, _)| expr)));
+        plan = block.prepare(
+            plan,
+            items.iter().map(|(_, expr)| expr).chain(above.order.iter().map(|(expr, _)| expr)),
+        );
 
-        let (available, mut computed, columns) = (plan.column_set(), Computed::default(), &mut self.found.columns);
+        let (available, mut computed, columns) =
+            (plan.column_set(), Computed::default(), &mut self.found.columns);
         let mut outputs = Vec::new();
         for (name, expr) in items {
             let id = computed.column(expr, |id| available.contains(&id), columns);
@@ -75,7 +97,10 @@ impl<'a> Binder<'a> {
             outputs.push((name, id));
         }
         let orders_rows = |(expr, _): &(Expr, bool)| expr.is_volatile() || !expr.columns().is_empty();
-        let sort_key = |(expr, descending)| SortKey { column: computed.column(expr, |id| available.contains(&id), columns), descending };
+        let sort_key = |(expr, descending)| SortKey {
+            column: computed.column(expr, |id| available.contains(&id), columns),
+            descending,
+        };
         let keys: Vec<SortKey> = above.order.into_iter().filter(orders_rows).map(sort_key).collect();
 
         let shown = unique(outputs.iter().map(|(_, id)| *id));
@@ -84,7 +109,10 @@ impl<'a> Binder<'a> {
             let hidden = unique(keys.iter().map(|key| key.column).filter(|id| !shown.contains(id)));
             plan = plan.aggregate(shown.clone(), hidden.into_iter().map(any_value).collect());
         }
-        Ok(Relation { plan: plan.sort(keys).project(shown.into_iter().map(|id| (id, id.into())).collect()), outputs })
+        Ok(Relation {
+            plan: plan.sort(keys).project(shown.into_iter().map(|id| (id, id.into())).collect()),
+            outputs,
+        })
     }
 
     fn select_list(&mut self, select: &'a ast::Select) -> Result<()> {
@@ -120,7 +148,11 @@ impl<'a> Binder<'a> {
 
     fn wildcard(&mut self, qualifiers: &[&ast::Ident]) {
         let all = &self.blocks[self.blocks.len() - 1].fields;
-        let mut fields: Vec<_> = all.iter().filter(|field| !field.invisible && self.qualifies(field, qualifiers)).cloned().collect();
+        let mut fields: Vec<_> = all
+            .iter()
+            .filter(|field| !field.invisible && self.qualifies(field, qualifiers))
+            .cloned()
+            .collect();
         if !qualifiers.is_empty() {
             fields.sort_by_key(|field| field.ordinal);
         }
@@ -131,8 +163,10 @@ impl<'a> Binder<'a> {
     }
 
     fn item_spans(&self, select: &ast::Select) -> impl Iterator<Item = Span> + use<'a> {
-        const ENDS: [&str; 10] = ["FROM", "WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "UNION", "EXCEPT", "INTERSECT", ")"];
-        let mut cursor = self.statement.cursor(position(select.select_token.0.span).end..self.statement.tokens.len());
+        const ENDS: [&str; 10] =
+            ["FROM", "WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "UNION", "EXCEPT", "INTERSECT", ")"];
+        let mut cursor =
+            self.statement.cursor(position(select.select_token.0.span).end..self.statement.tokens.len());
         cursor.eat_any(&["ALL", "DISTINCT"]);
         self.statement.cursor(cursor.until(&ENDS)).items()
     }
@@ -141,12 +175,28 @@ impl<'a> Binder<'a> {
     fn implicit_name(&self, expr: &ast::Expr, span: Span) -> String {
         match expr {
             ast::Expr::Identifier(name) => name.value.clone(),
-            ast::Expr::CompoundIdentifier(parts) => parts.last().map(|name| name.value.clone()).unwrap_or_default(),
-            ast::Expr::Nested(inner) if matches!(**inner, ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_) | ast::Expr::Nested(_)) => {
+            ast::Expr::CompoundIdentifier(parts) => {
+                parts.last().map(|name| name.value.clone()).unwrap_or_default()
+            }
+            ast::Expr::Nested(inner)
+                if matches!(
+                    **inner,
+                    ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_) | ast::Expr::Nested(_)
+                ) =>
+            {
                 self.implicit_name(inner, span)
             }
-            ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::SingleQuotedString(text), .. }) => text.clone(),
-            _ => self.statement.syntax.charset.decode(self.statement.source_of(span)).chars().take(256).collect(),
+            ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::SingleQuotedString(text), .. }) => {
+                text.clone()
+            }
+            _ => self
+                .statement
+                .syntax
+                .charset
+                .decode(self.statement.source_of(span))
+                .chars()
+                .take(256)
+                .collect(),
         }
     }
 
@@ -177,7 +227,10 @@ impl<'a> Binder<'a> {
             ast::Expr::Nested(inner) => self.key(inner),
             ast::Expr::Identifier(name) => {
                 // Where a name is both, ORDER BY takes the alias and GROUP BY the one column of that name.
-                let columns = block.fields.iter().filter(|field| !field.shadowed && same_column(&field.name, &name.value));
+                let columns = block
+                    .fields
+                    .iter()
+                    .filter(|field| !field.shadowed && same_column(&field.name, &name.value));
                 let prefers_alias = block.clause == Clause::OrderBy || columns.count() != 1;
                 block.item(&name.value).filter(|_| prefers_alias).map_or_else(|| self.expr(expr), Ok)
             }
@@ -194,7 +247,9 @@ pub(super) fn any_value(id: ColumnId) -> (ColumnId, AggregateCall) {
 fn group_by(select: &ast::Select) -> Result<(Vec<&ast::Expr>, bool)> {
     match &select.group_by {
         GroupByExpr::Expressions(keys, modifiers) => match &keys[..] {
-            [ast::Expr::Function(call)] if function::name(call) == "ROLLUP" => Ok((function::arguments(call)?, true)),
+            [ast::Expr::Function(call)] if function::name(call) == "ROLLUP" => {
+                Ok((function::arguments(call)?, true))
+            }
             _ => Ok((keys.iter().collect(), !modifiers.is_empty())),
         },
         GroupByExpr::All(_) => Err(Error::syntax("GROUP BY needs expressions")),

@@ -21,7 +21,12 @@ impl<'a> Binder<'a> {
         Ok(self.mark(plan, None))
     }
 
-    pub(super) fn any(&mut self, left: &'a ast::Expr, comparison: Comparison, query: &'a ast::Query) -> Result<Expr> {
+    pub(super) fn any(
+        &mut self,
+        left: &'a ast::Expr,
+        comparison: Comparison,
+        query: &'a ast::Query,
+    ) -> Result<Expr> {
         let left = self.compared(left)?;
         let relation = self.query(query)?;
         let right = relation.ids().into_iter().map(Expr::Column).collect();

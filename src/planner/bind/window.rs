@@ -26,13 +26,21 @@ struct Definition<'a> {
 }
 
 impl<'a> Binder<'a> {
-    pub(super) fn window_function(&mut self, name: &str, call: &'a ast::Function, over: &'a WindowType) -> Result<Expr> {
+    pub(super) fn window_function(
+        &mut self,
+        name: &str,
+        call: &'a ast::Function,
+        over: &'a WindowType,
+    ) -> Result<Expr> {
         let definition = match over {
             WindowType::WindowSpec(spec) => self.definition(spec, 0)?,
             WindowType::NamedWindow(name) => self.named_definition(name, 0)?,
         };
-        let partition = definition.partition.iter().map(|key| self.window_operand(key)).collect::<Result<Vec<_>>>()?;
-        let order = definition.order.iter().map(|key| Ok(SortKey { column: self.window_operand(&key.expr)?, descending: is_descending(key) }));
+        let partition =
+            definition.partition.iter().map(|key| self.window_operand(key)).collect::<Result<Vec<_>>>()?;
+        let order = definition.order.iter().map(|key| {
+            Ok(SortKey { column: self.window_operand(&key.expr)?, descending: is_descending(key) })
+        });
         let order = order.collect::<Result<Vec<_>>>()?;
         let frame = self.frame(&definition)?;
 
@@ -51,9 +59,15 @@ impl<'a> Binder<'a> {
     }
 
     /// Each function with an expression whose collation its result has.
-    fn window_functions(&mut self, name: &str, call: &'a ast::Function) -> Result<Vec<(WindowFunction, Expr)>> {
+    fn window_functions(
+        &mut self,
+        name: &str,
+        call: &'a ast::Function,
+    ) -> Result<Vec<(WindowFunction, Expr)>> {
         let arguments = arguments(call)?;
-        let argument = |index: usize| arguments.get(index).copied().ok_or_else(|| Error::syntax("an argument is missing"));
+        let argument = |index: usize| {
+            arguments.get(index).copied().ok_or_else(|| Error::syntax("an argument is missing"))
+        };
         let mut model = Expr::NULL;
         let function = match name {
             "ROW_NUMBER" => WindowFunction::RowNumber,
@@ -67,10 +81,18 @@ impl<'a> Binder<'a> {
                 model = self.expr(argument(0)?)?;
                 let default = arguments.get(2).map(|default| self.window_operand(default)).transpose()?;
                 let value = self.window_input(model.clone());
-                WindowFunction::Shift { value, distance: if name == "LAG" { -distance } else { distance }, default }
+                WindowFunction::Shift {
+                    value,
+                    distance: if name == "LAG" { -distance } else { distance },
+                    default,
+                }
             }
             "FIRST_VALUE" | "LAST_VALUE" | "NTH_VALUE" => {
-                let position = if name == "NTH_VALUE" { self.count(argument(1)?)? } else { u64::from(name == "FIRST_VALUE") };
+                let position = if name == "NTH_VALUE" {
+                    self.count(argument(1)?)?
+                } else {
+                    u64::from(name == "FIRST_VALUE")
+                };
                 model = self.expr(argument(0)?)?;
                 WindowFunction::Nth { value: self.window_input(model.clone()), position }
             }
@@ -97,7 +119,11 @@ impl<'a> Binder<'a> {
     }
 
     fn count(&self, expr: &ast::Expr) -> Result<u64> {
-        let literal = if let ast::Expr::Value(value) = expr { self.statement.literal(position(value.span).start) } else { None };
+        let literal = if let ast::Expr::Value(value) = expr {
+            self.statement.literal(position(value.span).start)
+        } else {
+            None
+        };
         match literal {
             Some(Literal::Int(number)) if number >= 0 => Ok(number as u64),
             _ => Err(Error::unsupported("a window's row count that is not an integer literal")),
@@ -105,7 +131,12 @@ impl<'a> Binder<'a> {
     }
 
     fn definition(&self, spec: &'a ast::WindowSpec, depth: usize) -> Result<Definition<'a>> {
-        let base = spec.window_name.as_ref().map(|name| self.named_definition(name, depth + 1)).transpose()?.unwrap_or_default();
+        let base = spec
+            .window_name
+            .as_ref()
+            .map(|name| self.named_definition(name, depth + 1))
+            .transpose()?
+            .unwrap_or_default();
         Ok(Definition {
             partition: if spec.partition_by.is_empty() { base.partition } else { &spec.partition_by },
             order: if spec.order_by.is_empty() { base.order } else { &spec.order_by },
@@ -116,13 +147,17 @@ impl<'a> Binder<'a> {
     fn named_definition(&self, name: &ast::Ident, depth: usize) -> Result<Definition<'a>> {
         let named = self.named_windows.last().copied().unwrap_or_default();
         match named.iter().find(|window| same_column(&window.0.value, &name.value) && depth <= named.len()) {
-            Some(ast::NamedWindowDefinition(_, NamedWindowExpr::WindowSpec(spec))) => self.definition(spec, depth),
+            Some(ast::NamedWindowDefinition(_, NamedWindowExpr::WindowSpec(spec))) => {
+                self.definition(spec, depth)
+            }
             _ => Err(Error::syntax(format_args!("the window {} is not defined", name.value))),
         }
     }
 
     fn frame(&mut self, definition: &Definition<'a>) -> Result<Frame> {
-        let Some(frame) = definition.frame else { return Ok(Frame { start: FrameEdge::Unbounded, end: FrameEdge::Peers }) };
+        let Some(frame) = definition.frame else {
+            return Ok(Frame { start: FrameEdge::Unbounded, end: FrameEdge::Peers });
+        };
         let by_rows = frame.units == WindowFrameUnits::Rows;
         let start = self.edge(&frame.start_bound, by_rows, definition)?;
         let end = match &frame.end_bound {
@@ -132,10 +167,19 @@ impl<'a> Binder<'a> {
         Ok(Frame { start, end })
     }
 
-    fn edge(&mut self, bound: &'a WindowFrameBound, by_rows: bool, definition: &Definition<'a>) -> Result<FrameEdge> {
+    fn edge(
+        &mut self,
+        bound: &'a WindowFrameBound,
+        by_rows: bool,
+        definition: &Definition<'a>,
+    ) -> Result<FrameEdge> {
         let (distance, forward) = match bound {
-            WindowFrameBound::CurrentRow => return Ok(if by_rows { FrameEdge::Rows(0) } else { FrameEdge::Peers }),
-            WindowFrameBound::Preceding(None) | WindowFrameBound::Following(None) => return Ok(FrameEdge::Unbounded),
+            WindowFrameBound::CurrentRow => {
+                return Ok(if by_rows { FrameEdge::Rows(0) } else { FrameEdge::Peers });
+            }
+            WindowFrameBound::Preceding(None) | WindowFrameBound::Following(None) => {
+                return Ok(FrameEdge::Unbounded);
+            }
             WindowFrameBound::Preceding(Some(distance)) => (distance, false),
             WindowFrameBound::Following(Some(distance)) => (distance, true),
         };
@@ -146,7 +190,10 @@ impl<'a> Binder<'a> {
         let (mut value, distance) = (self.expr(&key.expr)?, self.expr(distance)?);
         if !matches!(&distance, Expr::Apply(op, _) if op.name() == "INTERVAL") {
             // In decimal, an unsigned key can go below zero and a BIGINT above its range.
-            value = Op::Arithmetic(Arithmetic::Add).of([value, Expr::Constant(crate::planner::expr::Constant::Fixed(Literal::Decimal(0.into())))]);
+            value = Op::Arithmetic(Arithmetic::Add).of([
+                value,
+                Expr::Constant(crate::planner::expr::Constant::Fixed(Literal::Decimal(0.into()))),
+            ]);
         }
         let step = if forward != is_descending(key) { Arithmetic::Add } else { Arithmetic::Subtract };
         Ok(FrameEdge::Value(self.window_input(Op::Arithmetic(step).of([value, distance]))))

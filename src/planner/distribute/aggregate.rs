@@ -54,11 +54,15 @@ impl Distributor<'_> {
 
     fn two_phases(&mut self, input: Plan, keys: Vec<ColumnId>, calls: Calls) -> Result<Plan> {
         let (mut partial, last) = self.split(calls);
-        let first = |input, keys, calls| Plan::Aggregate(Box::new(Aggregate { input, keys, calls, partial: true }));
+        let first =
+            |input, keys, calls| Plan::Aggregate(Box::new(Aggregate { input, keys, calls, partial: true }));
         let partial = match self.placement(&input) {
             Some(placement) => {
-                let as_key = |(id, call): &mut (ColumnId, AggregateCall)| call.function == AggregateFunction::AnyValue && has_fragile_type(*id, self.columns);
-                let finer = keys.iter().copied().chain(partial.extract_if(.., as_key).map(|(id, _)| id)).collect();
+                let as_key = |(id, call): &mut (ColumnId, AggregateCall)| {
+                    call.function == AggregateFunction::AnyValue && has_fragile_type(*id, self.columns)
+                };
+                let finer =
+                    keys.iter().copied().chain(partial.extract_if(.., as_key).map(|(id, _)| id)).collect();
                 view(first(input, finer, partial), placement)
             }
             None => first(self.distribute(input)?, keys.clone(), partial),
@@ -74,7 +78,11 @@ impl Distributor<'_> {
                 last.push((id, call));
                 continue;
             };
-            let part = if merger == AggregateFunction::AnyValue { id } else { self.columns.computed(&Expr::Column(id)) };
+            let part = if merger == AggregateFunction::AnyValue {
+                id
+            } else {
+                self.columns.computed(&Expr::Column(id))
+            };
             partial.push((part, call));
             last.push((id, AggregateCall::new(merger, vec![part])));
         }

@@ -48,7 +48,9 @@ impl Distributor<'_> {
             return Ok(view(limited(plan), placement));
         }
         Ok(match plan {
-            Plan::Limit { input, offset, count } => self.first_rows(*input, Some(&offset.plus(&count)))?.limit(offset, count),
+            Plan::Limit { input, offset, count } => {
+                self.first_rows(*input, Some(&offset.plus(&count)))?.limit(offset, count)
+            }
             Plan::Project { input, columns } => self.first_rows(*input, wanted)?.project(columns),
             Plan::Sort { input, keys, .. } => match self.placement(&input) {
                 Some(placement) => {

@@ -33,7 +33,9 @@ pub fn expression(expr: &Expr, column: Names) -> Sql {
             sql!["(CASE", Sql::join(whens.collect::<Vec<_>>(), ""), " ELSE ", next(), " END)"]
         }
         Op::Call(name) => sql![&**name, "(", Sql::join(operands, ", "), ")"],
-        Op::Template(template) => Sql::join(template.parts.iter().map(|part| sql![Piece::Text(part.clone()), next()]), ""),
+        Op::Template(template) => {
+            Sql::join(template.parts.iter().map(|part| sql![Piece::Text(part.clone()), next()]), "")
+        }
     }
 }
 
@@ -42,13 +44,19 @@ pub(super) fn list(ids: &[ColumnId], column: Names) -> Sql {
 }
 
 pub(super) fn sort_keys(keys: &[SortKey], column: Names) -> Sql {
-    Sql::join(keys.iter().map(|key| sql![column(key.column), if key.descending { " DESC" } else { "" }]), ", ")
+    Sql::join(
+        keys.iter().map(|key| sql![column(key.column), if key.descending { " DESC" } else { "" }]),
+        ", ",
+    )
 }
 
 pub fn aggregate_call(call: &AggregateCall, column: Names) -> Sql {
     use AggregateFunction::*;
     let distinct = !call.distinct.is_empty();
-    let arguments = sql![if distinct { "DISTINCT " } else { "" }, list(if distinct { &call.distinct } else { &call.arguments }, column)];
+    let arguments = sql![
+        if distinct { "DISTINCT " } else { "" },
+        list(if distinct { &call.distinct } else { &call.arguments }, column)
+    ];
     let name = match &call.function {
         Count if call.arguments.is_empty() => return "COUNT(*)".into(),
         Count if call.arguments.len() > 1 && !distinct => {
@@ -57,9 +65,18 @@ pub fn aggregate_call(call: &AggregateCall, column: Names) -> Sql {
         }
         SumCounts => return sql!["CAST(COALESCE(SUM(", arguments, "), 0) AS SIGNED)"],
         GroupConcat { separator } => {
-            let keys: Vec<SortKey> = call.order.iter().copied().filter(|key| !column(key.column).is_constant()).collect();
-            let order = if keys.is_empty() { Sql::default() } else { sql![" ORDER BY ", sort_keys(&keys, column)] };
-            return sql!["GROUP_CONCAT(", arguments, order, " SEPARATOR ", Piece::String(separator.clone()), ")"];
+            let keys: Vec<SortKey> =
+                call.order.iter().copied().filter(|key| !column(key.column).is_constant()).collect();
+            let order =
+                if keys.is_empty() { Sql::default() } else { sql![" ORDER BY ", sort_keys(&keys, column)] };
+            return sql![
+                "GROUP_CONCAT(",
+                arguments,
+                order,
+                " SEPARATOR ",
+                Piece::String(separator.clone()),
+                ")"
+            ];
         }
         JsonArray => return sql!["JSON_ARRAYAGG(", list(&call.arguments[..1], column), ")"],
         JsonObject => return sql!["JSON_OBJECTAGG(", list(&call.arguments[..2], column), ")"],
@@ -83,8 +100,12 @@ pub fn aggregate_call(call: &AggregateCall, column: Names) -> Sql {
 pub(super) fn window_function(function: &WindowFunction, column: Names) -> (Sql, bool) {
     let unframed = match function {
         WindowFunction::Aggregate(call) => return (aggregate_call(call, column), true),
-        WindowFunction::Nth { value, position: 0 } => return (sql!["LAST_VALUE(", column(*value), ")"], true),
-        WindowFunction::Nth { value, position } => return (sql!["NTH_VALUE(", column(*value), format!(", {position})")], true),
+        WindowFunction::Nth { value, position: 0 } => {
+            return (sql!["LAST_VALUE(", column(*value), ")"], true);
+        }
+        WindowFunction::Nth { value, position } => {
+            return (sql!["NTH_VALUE(", column(*value), format!(", {position})")], true);
+        }
         WindowFunction::RowNumber => "ROW_NUMBER()".into(),
         WindowFunction::Rank => "RANK()".into(),
         WindowFunction::DenseRank => "DENSE_RANK()".into(),
@@ -93,7 +114,13 @@ pub(super) fn window_function(function: &WindowFunction, column: Names) -> (Sql,
         WindowFunction::Ntile(buckets) => format!("NTILE({buckets})").into(),
         WindowFunction::Shift { value, distance, default } => {
             let default = default.map(|id| sql![", ", column(id)]).unwrap_or_default();
-            sql![if *distance < 0 { "LAG(" } else { "LEAD(" }, column(*value), format!(", {}", distance.abs()), default, ")"]
+            sql![
+                if *distance < 0 { "LAG(" } else { "LEAD(" },
+                column(*value),
+                format!(", {}", distance.abs()),
+                default,
+                ")"
+            ]
         }
     };
     (unframed, false)
@@ -106,6 +133,7 @@ pub(super) fn frame(frame: &Frame) -> String {
         FrameEdge::Rows(distance @ 1..) => format!("{distance} FOLLOWING"),
         _ => "CURRENT ROW".to_owned(),
     };
-    let unit = if frame.start == FrameEdge::Peers || frame.end == FrameEdge::Peers { "RANGE" } else { "ROWS" };
+    let unit =
+        if frame.start == FrameEdge::Peers || frame.end == FrameEdge::Peers { "RANGE" } else { "ROWS" };
     format!(" {unit} BETWEEN {} AND {}", edge(&frame.start, "PRECEDING"), edge(&frame.end, "FOLLOWING"))
 }

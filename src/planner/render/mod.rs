@@ -94,15 +94,21 @@ impl Sql {
     }
 
     pub fn write(&self, statement: &Statement, tables: Tables, out: &mut Vec<u8>) {
-        let unicode = |text: &str, out: &mut Vec<u8>| out.extend_from_slice(&statement.syntax.charset.encode(text.as_bytes()));
+        let unicode = |text: &str, out: &mut Vec<u8>| {
+            out.extend_from_slice(&statement.syntax.charset.encode(text.as_bytes()))
+        };
         for piece in &self.0 {
             match piece {
                 Piece::Text(text) => out.extend_from_slice(text),
                 Piece::Unicode(text) => unicode(text, out),
-                Piece::String(text) => quote::string(&statement.syntax.charset.encode(text), &statement.syntax, out),
+                Piece::String(text) => {
+                    quote::string(&statement.syntax.charset.encode(text), &statement.syntax, out)
+                }
                 Piece::Constant(Constant::Token(index)) => statement.write_token(*index, out),
                 Piece::Constant(Constant::Fixed(literal)) => literal.write(&statement.syntax, out),
-                Piece::Amount(amount) => out.extend_from_slice(itoa::Buffer::new().format(amount.value(statement)).as_bytes()),
+                Piece::Amount(amount) => {
+                    out.extend_from_slice(itoa::Buffer::new().format(amount.value(statement)).as_bytes())
+                }
                 Piece::Table(table) => unicode(&table_name(table, tables), out),
             }
         }
@@ -117,7 +123,9 @@ impl Sql {
 
 fn table_name(table: &Table, tables: Tables) -> String {
     match tables {
-        Tables::Real(qualifier) if matches!(table.layout, Layout::Sharded { .. }) => format!("{qualifier}{}", quote::name(&table.name)),
+        Tables::Real(qualifier) if matches!(table.layout, Layout::Sharded { .. }) => {
+            format!("{qualifier}{}", quote::name(&table.name))
+        }
         Tables::Real(_) => quote::qualified(&table.database, &table.name),
         Tables::Prototypes(catalog) => {
             let database = catalog.database(&table.database).map_or(0, |database| database.id);

@@ -6,7 +6,9 @@ use std::collections::{HashMap, HashSet};
 use super::expression::{aggregate_call, expression, frame, list, sort_keys, window_function};
 use super::{Piece, Sql};
 use crate::planner::expr::{ColumnId, Expr};
-use crate::planner::plan::{Aggregate, AggregateFunction, Amount, AnyTest, Join, JoinKind, Plan, View, Window};
+use crate::planner::plan::{
+    Aggregate, AggregateFunction, Amount, AnyTest, Join, JoinKind, Plan, View, Window,
+};
 use crate::sql;
 use crate::sql::quote;
 
@@ -35,7 +37,7 @@ pub fn fragment(view: &View, dialect: Dialect, casts: &HashMap<ColumnId, String>
 enum Stage {
     #[default]
     Where,
-    Having,
+    Group,
     Window,
     Order,
     Limit,
@@ -49,7 +51,6 @@ struct Select {
     group: Vec<Sql>,
     /// A grouped SELECT with neither keys nor aggregates would not look grouped.
     needs_aggregate: bool,
-    having: Vec<Sql>,
     order: Option<Sql>,
     limit: Option<Sql>,
     stage: Stage,
@@ -97,15 +98,21 @@ impl Renderer<'_> {
         if items.is_empty() {
             items.push("1".into());
         }
-        let clause = |keyword: &str, parts: Vec<Sql>, separator| if parts.is_empty() { Sql::default() } else { sql![keyword, Sql::join(parts, separator)] };
-        let lock = self.dialect.lock.filter(|_| select.from.is_some()).map(|lock| format!(" {lock}")).unwrap_or_default();
+        let clause = |keyword: &str, parts: Vec<Sql>, separator| {
+            if parts.is_empty() { Sql::default() } else { sql![keyword, Sql::join(parts, separator)] }
+        };
+        let lock = self
+            .dialect
+            .lock
+            .filter(|_| select.from.is_some())
+            .map(|lock| format!(" {lock}"))
+            .unwrap_or_default();
         let from = select.from.or((!select.filters.is_empty()).then(|| "DUAL".into()));
         sql![
             clause("SELECT ", items, ", "),
             clause(" FROM ", Vec::from_iter(from), ""),
             clause(" WHERE ", select.filters, " AND "),
             clause(" GROUP BY ", select.group, ", "),
-            clause(" HAVING ", select.having, " AND "),
             clause(" ORDER BY ", Vec::from_iter(select.order), ""),
             clause(" LIMIT ", Vec::from_iter(select.limit), ""),
             lock,
@@ -113,14 +120,21 @@ impl Renderer<'_> {
     }
 
     fn aliased(&self, ids: &[ColumnId], aliases: &[ColumnId], select: Select) -> Sql {
-        let mut items: Vec<Sql> = ids.iter().zip(aliases).map(|(id, alias)| sql![self.name(*id), format!(" AS c{}", alias.0)]).collect();
+        let mut items: Vec<Sql> = ids
+            .iter()
+            .zip(aliases)
+            .map(|(id, alias)| sql![self.name(*id), format!(" AS c{}", alias.0)])
+            .collect();
         items.extend(select.needs_aggregate.then(|| "COUNT(*)".into()));
         self.finish(items, select)
     }
 
     fn derived(&mut self, query: Sql, plan: &Plan) -> Select {
         let lateral = if plan.free_columns().is_empty() { "" } else { "LATERAL " };
-        self.table(sql![lateral, "(", query, ")"], plan.columns().into_iter().map(|id| (id, format!("c{}", id.0))))
+        self.table(
+            sql![lateral, "(", query, ")"],
+            plan.columns().into_iter().map(|id| (id, format!("c{}", id.0))),
+        )
     }
 
     fn wrap(&mut self, select: Select, plan: &Plan) -> Select {
@@ -138,18 +152,24 @@ impl Renderer<'_> {
     fn select(&mut self, plan: &Plan) -> Select {
         match plan {
             Plan::Scan(scan) => {
-                let columns = scan.columns.iter().map(|(id, at)| (*id, quote::name(&scan.table.columns[*at].name)));
+                let columns =
+                    scan.columns.iter().map(|(id, at)| (*id, quote::name(&scan.table.columns[*at].name)));
                 self.table(Piece::Table(scan.table.clone()).into(), columns)
             }
             Plan::JsonTable { document, definition, columns } => {
-                let source = sql!["JSON_TABLE(", self.expression(document), ", ", Piece::Text(definition.clone()), ")"];
+                let source = sql![
+                    "JSON_TABLE(",
+                    self.expression(document),
+                    ", ",
+                    Piece::Text(definition.clone()),
+                    ")"
+                ];
                 self.table(source, columns.iter().map(|(id, name)| (*id, quote::name(name))))
             }
             Plan::Filter { input, conditions } => {
-                // HAVING cannot read a column that is not grouped, even through ANY_VALUE.
-                let simple = matches!(&**input, Plan::Aggregate(each) if !each.keys.is_empty() && !each.calls.iter().any(|(_, call)| call.function == AggregateFunction::AnyValue));
-                let mut select = self.up_to(input, if simple { Stage::Having } else { Stage::Where }, &[]);
-                if select.stage == Stage::Where { &mut select.filters } else { &mut select.having }.extend(self.expressions(conditions));
+                // Never HAVING: MySQL resolves its names by rules of its own.
+                let mut select = self.up_to(input, Stage::Where, &[]);
+                select.filters.extend(self.expressions(conditions));
                 select
             }
             Plan::Project { input, columns } => self.project(plan, input, columns),
@@ -158,13 +178,22 @@ impl Renderer<'_> {
             Plan::Window(window) => self.window(window),
             Plan::Sort { input, keys, .. } => {
                 let mut select = self.up_to(input, Stage::Window, &[]);
-                let keys: Vec<_> = keys.iter().copied().filter(|key| !self.name(key.column).is_constant()).collect();
+                let keys: Vec<_> =
+                    keys.iter().copied().filter(|key| !self.name(key.column).is_constant()).collect();
                 select.order = (!keys.is_empty()).then(|| sort_keys(&keys, &|id| self.name(id)));
                 Select { stage: Stage::Order, ..select }
             }
             Plan::Limit { input, offset, count } => {
-                let offset = if offset.0.is_empty() { Sql::default() } else { sql![" OFFSET ", Piece::Amount(offset.clone())] };
-                Select { limit: Some(sql![Piece::Amount(count.clone()), offset]), stage: Stage::Limit, ..self.up_to(input, Stage::Order, &[]) }
+                let offset = if offset.0.is_empty() {
+                    Sql::default()
+                } else {
+                    sql![" OFFSET ", Piece::Amount(offset.clone())]
+                };
+                Select {
+                    limit: Some(sql![Piece::Amount(count.clone()), offset]),
+                    stage: Stage::Limit,
+                    ..self.up_to(input, Stage::Order, &[])
+                }
             }
             Plan::Union { inputs, columns } => {
                 let operand = |(input, own): &(Plan, Vec<ColumnId>)| {
@@ -175,7 +204,9 @@ impl Renderer<'_> {
                 self.derived(Sql::join(operands, " UNION ALL "), plan)
             }
             // Placement keeps all but the first of these out of fragments.
-            Plan::OneRow | Plan::Recursive(_) | Plan::Share(_) | Plan::Kept { .. } | Plan::View(_) => Select::default(),
+            Plan::OneRow | Plan::Recursive(_) | Plan::Share(_) | Plan::Kept { .. } | Plan::View(_) => {
+                Select::default()
+            }
         }
     }
 
@@ -206,20 +237,44 @@ impl Renderer<'_> {
         for (id, text) in aggregate.calls.iter().map(call).collect::<Vec<_>>() {
             self.define(id, text);
         }
-        let needs_aggregate = aggregate.keys.is_empty() && aggregate.calls.iter().all(|(_, call)| call.function == AggregateFunction::AnyValue);
-        let select = Select { stage: Stage::Having, needs_aggregate, ..select };
-        if needs_aggregate { self.wrap(select, &Plan::Aggregate(Box::new(aggregate.clone()))) } else { select }
+        let needs_aggregate = aggregate.keys.is_empty()
+            && aggregate.calls.iter().all(|(_, call)| call.function == AggregateFunction::AnyValue);
+        let select = Select { stage: Stage::Group, needs_aggregate, ..select };
+        if needs_aggregate {
+            self.wrap(select, &Plan::Aggregate(Box::new(aggregate.clone())))
+        } else {
+            select
+        }
     }
 
     fn window(&mut self, window: &Window) -> Select {
-        let keys: Vec<ColumnId> = window.partition.iter().copied().chain(window.order.iter().map(|key| key.column)).collect();
+        let keys: Vec<ColumnId> =
+            window.partition.iter().copied().chain(window.order.iter().map(|key| key.column)).collect();
         let select = self.up_to(&window.input, Stage::Where, &keys);
         for (id, call) in &window.calls {
             let name = |id| self.name(id);
-            let partition = if window.partition.is_empty() { Sql::default() } else { sql!["PARTITION BY ", list(&window.partition, &name)] };
-            let order = if window.order.is_empty() { Sql::default() } else { sql![" ORDER BY ", sort_keys(&window.order, &name)] };
+            let partition = if window.partition.is_empty() {
+                Sql::default()
+            } else {
+                sql!["PARTITION BY ", list(&window.partition, &name)]
+            };
+            let order = if window.order.is_empty() {
+                Sql::default()
+            } else {
+                sql![" ORDER BY ", sort_keys(&window.order, &name)]
+            };
             let (function, is_framed) = window_function(&call.function, &name);
-            self.define(*id, sql![function, " OVER (", partition, order, if is_framed { frame(&call.frame) } else { String::new() }, ")"]);
+            self.define(
+                *id,
+                sql![
+                    function,
+                    " OVER (",
+                    partition,
+                    order,
+                    if is_framed { frame(&call.frame) } else { String::new() },
+                    ")"
+                ],
+            );
         }
         Select { stage: Stage::Window, ..select }
     }
@@ -244,7 +299,13 @@ impl Renderer<'_> {
         let on = if on.is_empty() { "TRUE".into() } else { Sql::join(on, " AND ") };
         let table = right.from.unwrap_or_default();
         let table = if right.is_join { sql!["(", table, ")"] } else { table };
-        let from = sql![left.from.take().unwrap_or_default(), if outer { " LEFT JOIN " } else { " JOIN " }, table, " ON ", on];
+        let from = sql![
+            left.from.take().unwrap_or_default(),
+            if outer { " LEFT JOIN " } else { " JOIN " },
+            table,
+            " ON ",
+            on
+        ];
         Select { from: Some(from), is_join: true, ..left }
     }
 
@@ -252,7 +313,8 @@ impl Renderer<'_> {
         let mut left = self.up_to(&join.left, Stage::Where, &[]);
         let query = |renderer: &mut Self, items: &[Expr]| {
             let keeps_clauses = join.on.is_empty() && join.kind == JoinKind::Single;
-            let mut right = renderer.up_to(&join.right, if keeps_clauses { Stage::Limit } else { Stage::Where }, &[]);
+            let mut right =
+                renderer.up_to(&join.right, if keeps_clauses { Stage::Limit } else { Stage::Where }, &[]);
             right.filters.extend(renderer.expressions(&join.on));
             sql!["(", renderer.finish(renderer.expressions(items), right), ")"]
         };
@@ -269,7 +331,8 @@ impl Renderer<'_> {
                 self.define(*column, text);
             }
             _ => {
-                let values: Vec<_> = join.right.columns().into_iter().map(|id| (id, query(self, &[id.into()]))).collect();
+                let values: Vec<_> =
+                    join.right.columns().into_iter().map(|id| (id, query(self, &[id.into()]))).collect();
                 values.into_iter().for_each(|(id, text)| self.define(id, text));
             }
         }

@@ -22,13 +22,21 @@ pub(super) fn restricted_column(condition: &Expr) -> Option<ColumnId> {
         }
         (Op::Compare(Comparison::NullSafeEq), _) => None,
         (Op::Compare(_), [literal, Expr::Column(id)]) if is_plain(literal) => Some(*id),
-        (Op::Compare(_) | Op::In | Op::Between, [Expr::Column(id), rest @ ..]) => rest.iter().all(is_plain).then_some(*id),
+        (Op::Compare(_) | Op::In | Op::Between, [Expr::Column(id), rest @ ..]) => {
+            rest.iter().all(is_plain).then_some(*id)
+        }
         _ => None,
     }
 }
 
 /// The filters on `target` that follow from `source` through `on`, and are neither there nor in `pending`.
-pub(super) fn derived(source: &Plan, on: &[Expr], target: &Plan, pending: &[Expr], columns: &Columns) -> Vec<Expr> {
+pub(super) fn derived(
+    source: &Plan,
+    on: &[Expr],
+    target: &Plan,
+    pending: &[Expr],
+    columns: &Columns,
+) -> Vec<Expr> {
     let (mut known, mut present, mut new) = (Vec::new(), Vec::new(), Vec::new());
     restrictions(source, &mut known);
     if known.is_empty() {
@@ -36,11 +44,18 @@ pub(super) fn derived(source: &Plan, on: &[Expr], target: &Plan, pending: &[Expr
     }
     restrictions(target, &mut present);
     let (sources, targets) = (source.column_set(), target.column_set());
-    for (from, to) in on.iter().filter_map(Expr::as_column_equality).flat_map(|(left, right)| [(left, right), (right, left)]) {
+    for (from, to) in on
+        .iter()
+        .filter_map(Expr::as_column_equality)
+        .flat_map(|(left, right)| [(left, right), (right, left)])
+    {
         if sources.contains(&from) && targets.contains(&to) && columns.compare_alike(from, to) {
             for (_, condition) in known.iter().filter(|(id, _)| *id == from) {
                 let moved = (*condition).clone().substituted(&HashMap::from([(from, to.into())]));
-                if !pending.contains(&moved) && !new.contains(&moved) && !present.iter().any(|(_, each)| **each == moved) {
+                if !pending.contains(&moved)
+                    && !new.contains(&moved)
+                    && !present.iter().any(|(_, each)| **each == moved)
+                {
                     new.push(moved);
                 }
             }
@@ -56,7 +71,9 @@ fn restrictions<'a>(plan: &'a Plan, found: &mut Vec<(ColumnId, &'a Expr)>) {
             found.extend(conditions.iter().filter_map(|each| Some((restricted_column(each)?, each))));
             restrictions(input, found);
         }
-        Plan::Project { input, .. } | Plan::Sort { input, .. } | Plan::Limit { input, .. } => restrictions(input, found),
+        Plan::Project { input, .. } | Plan::Sort { input, .. } | Plan::Limit { input, .. } => {
+            restrictions(input, found)
+        }
         Plan::Window(window) => restrictions(&window.input, found),
         Plan::Aggregate(aggregate) if !aggregate.keys.is_empty() => restrictions(&aggregate.input, found),
         Plan::Join(join) if !matches!(join.kind, JoinKind::Full | JoinKind::Right) => {

@@ -15,7 +15,8 @@ pub(super) fn lift_correlation(plan: Plan, columns: &mut Columns) -> Plan {
     match plan.map_inputs(|input| lift_correlation(input, columns)) {
         Plan::Join(join) => {
             let outer = join.correlation();
-            let lifted = (!outer.is_empty()).then(|| scalar_aggregate(&join, &outer, columns).or_else(|| plain(&join, &outer, columns)));
+            let lifted = (!outer.is_empty())
+                .then(|| scalar_aggregate(&join, &outer, columns).or_else(|| plain(&join, &outer, columns)));
             lifted.flatten().unwrap_or(Plan::Join(join))
         }
         other => other,
@@ -25,17 +26,21 @@ pub(super) fn lift_correlation(plan: Plan, columns: &mut Columns) -> Plan {
 fn plain(join: &Join, outer: &ColumnSet, columns: &Columns) -> Option<Plan> {
     let mut on = join.on.clone();
     let right = lift(join.right.clone(), outer, &mut on, columns)?;
-    (join.kind != JoinKind::Full && right.free_columns().is_disjoint(outer)).then(|| join.left.clone().join(join.kind.clone(), right, on))
+    (join.kind != JoinKind::Full && right.free_columns().is_disjoint(outer))
+        .then(|| join.left.clone().join(join.kind.clone(), right, on))
 }
 
 /// An aggregate without GROUP BY gives a row even where nothing matches, which a left join imitates.
 fn scalar_aggregate(join: &Join, outer: &ColumnSet, columns: &mut Columns) -> Option<Plan> {
     let (aggregate, projection) = match &join.right {
-        Plan::Project { input, columns } => (&**input, columns.iter().filter(|(id, expr)| expr.as_column() != Some(*id)).cloned().collect()),
+        Plan::Project { input, columns } => {
+            (&**input, columns.iter().filter(|(id, expr)| expr.as_column() != Some(*id)).cloned().collect())
+        }
         other => (other, Vec::new()),
     };
     let Plan::Aggregate(aggregate) = aggregate else { return None };
-    let always_matches = join.kind == JoinKind::Inner || matches!(join.kind, JoinKind::Single | JoinKind::Left) && join.on.is_empty();
+    let always_matches = join.kind == JoinKind::Inner
+        || matches!(join.kind, JoinKind::Single | JoinKind::Left) && join.on.is_empty();
     if !aggregate.keys.is_empty() || !always_matches {
         return None;
     }
@@ -43,12 +48,16 @@ fn scalar_aggregate(join: &Join, outer: &ColumnSet, columns: &mut Columns) -> Op
     let mut grouped = lift_through_groups((**aggregate).clone(), outer, &mut on, columns)?;
     let defaults = defaults_for_no_rows(&mut grouped, columns);
     let right = Plan::Aggregate(Box::new(grouped));
-    let joined = right.free_columns().is_disjoint(outer).then(|| join.left.clone().join(JoinKind::Left, right, on))?;
+    let joined =
+        right.free_columns().is_disjoint(outer).then(|| join.left.clone().join(JoinKind::Left, right, on))?;
     Some(joined.extend(defaults).extend(projection).filter(join.on.clone()))
 }
 
 /// Renames the calls that are not NULL for no rows, and returns their definitions above a left join.
-pub(super) fn defaults_for_no_rows(aggregate: &mut Aggregate, columns: &mut Columns) -> Vec<(ColumnId, Expr)> {
+pub(super) fn defaults_for_no_rows(
+    aggregate: &mut Aggregate,
+    columns: &mut Columns,
+) -> Vec<(ColumnId, Expr)> {
     let mut defaults = Vec::new();
     for (id, call) in &mut aggregate.calls {
         let empty = match call.function {
@@ -92,12 +101,18 @@ fn lift(plan: Plan, outer: &ColumnSet, lifted: &mut Vec<Expr>, columns: &Columns
 }
 
 /// An equality passes an aggregate if its inner column becomes a key, and each outer value matches one group.
-fn lift_through_groups(mut aggregate: Aggregate, outer: &ColumnSet, lifted: &mut Vec<Expr>, columns: &Columns) -> Option<Aggregate> {
+fn lift_through_groups(
+    mut aggregate: Aggregate,
+    outer: &ColumnSet,
+    lifted: &mut Vec<Expr>,
+    columns: &Columns,
+) -> Option<Aggregate> {
     let mut below = Vec::new();
     aggregate.input = lift(aggregate.input, outer, &mut below, columns)?;
     let own = aggregate.input.column_set();
     for condition in &below {
-        let (left, right) = condition.as_column_equality().filter(|(left, right)| columns.compare_alike(*left, *right))?;
+        let (left, right) =
+            condition.as_column_equality().filter(|(left, right)| columns.compare_alike(*left, *right))?;
         let inner = [left, right].into_iter().find(|id| own.contains(id))?;
         if !aggregate.keys.contains(&inner) {
             aggregate.calls.retain(|(id, _)| *id != inner);

@@ -38,6 +38,8 @@ fn is_null(expr: &Expr, nulls: &ColumnSet) -> bool {
         Expr::Apply(Op::Compare(_) | Op::Arithmetic(_) | Op::Negate | Op::Not | Op::Xor, operands) => {
             operands.iter().any(|operand| is_null(operand, nulls))
         }
-        Expr::Apply(op, operands) => (matches!(op, Op::In | Op::Between) || op.name() == "LIKE") && is_null(&operands[0], nulls),
+        Expr::Apply(op, operands) => {
+            (matches!(op, Op::In | Op::Between) || op.name() == "LIKE") && is_null(&operands[0], nulls)
+        }
     }
 }

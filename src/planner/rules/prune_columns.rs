@@ -68,8 +68,15 @@ fn prune(plan: Plan, mut needed: ColumnSet, ordered: bool) -> Plan {
             Plan::Join(join)
         }
         Plan::Union { inputs, columns } => {
-            let kept = |own: &[ColumnId]| own.iter().zip(&columns).filter(|(_, id)| needed.contains(id)).map(|(own, _)| *own).collect::<Vec<_>>();
-            let inputs = inputs.into_iter().map(|(input, own)| (only(input, kept(&own)), kept(&own))).collect();
+            let kept = |own: &[ColumnId]| {
+                own.iter()
+                    .zip(&columns)
+                    .filter(|(_, id)| needed.contains(id))
+                    .map(|(own, _)| *own)
+                    .collect::<Vec<_>>()
+            };
+            let inputs =
+                inputs.into_iter().map(|(input, own)| (only(input, kept(&own)), kept(&own))).collect();
             Plan::Union { inputs, columns: kept(&columns) }
         }
         Plan::Recursive(mut recursive) => {
@@ -105,9 +112,16 @@ fn merged(input: Plan, columns: Vec<(ColumnId, Expr)>) -> Plan {
     match input {
         Plan::Project { input, columns: below } if below.iter().all(inlinable) => {
             let definitions: HashMap<_, _> = below.into_iter().collect();
-            merged(*input, columns.into_iter().map(|(id, expr)| (id, expr.substituted(&definitions))).collect())
+            merged(
+                *input,
+                columns.into_iter().map(|(id, expr)| (id, expr.substituted(&definitions))).collect(),
+            )
         }
-        _ if columns.iter().all(|(id, expr)| expr.as_column() == Some(*id)) && ids(&columns).collect::<ColumnSet>() == input.column_set() => input,
+        _ if columns.iter().all(|(id, expr)| expr.as_column() == Some(*id))
+            && ids(&columns).collect::<ColumnSet>() == input.column_set() =>
+        {
+            input
+        }
         _ => input.project(columns),
     }
 }

@@ -29,8 +29,12 @@ enum Clause {
 fn legality(kind: &JoinKind, clause: Clause) -> (bool, bool) {
     match (kind, clause) {
         (JoinKind::Inner | JoinKind::Semi, _) => (true, true),
-        (JoinKind::Left | JoinKind::Single | JoinKind::Anti | JoinKind::Mark { .. }, Clause::Where) => (true, false),
-        (JoinKind::Left | JoinKind::Single | JoinKind::Anti | JoinKind::Mark { .. }, Clause::On) => (false, true),
+        (JoinKind::Left | JoinKind::Single | JoinKind::Anti | JoinKind::Mark { .. }, Clause::Where) => {
+            (true, false)
+        }
+        (JoinKind::Left | JoinKind::Single | JoinKind::Anti | JoinKind::Mark { .. }, Clause::On) => {
+            (false, true)
+        }
         (JoinKind::Right | JoinKind::Full, _) => (false, false),
     }
 }
@@ -42,7 +46,9 @@ pub fn push_filters(plan: Plan, columns: &Columns) -> Plan {
 fn push(plan: Plan, mut pending: Vec<Expr>, columns: &Columns) -> Plan {
     // Grouping treats some different values as equal, and only a plain comparison is sure to do so too.
     let mut take_restrictions = |keys: &[ColumnId]| -> Vec<Expr> {
-        pending.extract_if(.., |condition| restricted_column(condition).is_some_and(|id| keys.contains(&id))).collect()
+        pending
+            .extract_if(.., |condition| restricted_column(condition).is_some_and(|id| keys.contains(&id)))
+            .collect()
     };
     match plan {
         Plan::Filter { input, conditions } => {
@@ -51,17 +57,28 @@ fn push(plan: Plan, mut pending: Vec<Expr>, columns: &Columns) -> Plan {
             push(*input, all, columns).filter(volatile)
         }
         Plan::Project { input, columns: list } => {
-            let computed: HashMap<ColumnId, Expr> = list.iter().filter(|(id, expr)| expr.as_column() != Some(*id)).cloned().collect();
+            let computed: HashMap<ColumnId, Expr> =
+                list.iter().filter(|(id, expr)| expr.as_column() != Some(*id)).cloned().collect();
             if computed.is_empty() {
                 return push(*input, pending, columns);
             }
-            let fixed = computed.iter().filter(|(_, expr)| expr.is_barrier() || expr.size() > MAX_INLINED_SIZE);
+            let fixed =
+                computed.iter().filter(|(_, expr)| expr.is_barrier() || expr.size() > MAX_INLINED_SIZE);
             let fixed = fixed.map(|(id, _)| *id).collect();
-            let movable = |condition: &mut Expr| !condition.reads(&fixed) && (condition.size() <= MAX_INLINED_SIZE || condition.columns().iter().all(|id| !computed.contains_key(id)));
-            let below = pending.extract_if(.., movable).flat_map(|each| each.substituted(&computed).split(&Op::And)).collect();
+            let movable = |condition: &mut Expr| {
+                !condition.reads(&fixed)
+                    && (condition.size() <= MAX_INLINED_SIZE
+                        || condition.columns().iter().all(|id| !computed.contains_key(id)))
+            };
+            let below = pending
+                .extract_if(.., movable)
+                .flat_map(|each| each.substituted(&computed).split(&Op::And))
+                .collect();
             push(*input, below, columns).project(list).filter(pending)
         }
-        Plan::Sort { input, keys, merges } => Plan::Sort { input: Box::new(push(*input, pending, columns)), keys, merges },
+        Plan::Sort { input, keys, merges } => {
+            Plan::Sort { input: Box::new(push(*input, pending, columns)), keys, merges }
+        }
         Plan::Aggregate(mut aggregate) => {
             aggregate.input = push(aggregate.input, take_restrictions(&aggregate.keys), columns);
             Plan::Aggregate(aggregate).filter(pending)
@@ -71,11 +88,20 @@ fn push(plan: Plan, mut pending: Vec<Expr>, columns: &Columns) -> Plan {
             Plan::Window(window).filter(pending)
         }
         Plan::Union { inputs, columns: ids } => {
-            let one_type = |at: &usize| inputs.iter().all(|(_, own)| columns.compare_alike(own[*at], inputs[0].1[*at]));
-            let below = take_restrictions(&(0..ids.len()).filter(one_type).map(|at| ids[at]).collect::<Vec<_>>());
+            let one_type =
+                |at: &usize| inputs.iter().all(|(_, own)| columns.compare_alike(own[*at], inputs[0].1[*at]));
+            let below =
+                take_restrictions(&(0..ids.len()).filter(one_type).map(|at| ids[at]).collect::<Vec<_>>());
             let into_input = |(input, own): (Plan, Vec<ColumnId>)| {
                 let renamed = ids.iter().copied().zip(own.iter().map(|id| Expr::Column(*id))).collect();
-                (push(input, below.iter().map(|each| each.clone().substituted(&renamed)).collect(), columns), own)
+                (
+                    push(
+                        input,
+                        below.iter().map(|each| each.clone().substituted(&renamed)).collect(),
+                        columns,
+                    ),
+                    own,
+                )
             };
             Plan::Union { inputs: inputs.into_iter().map(into_input).collect(), columns: ids }.filter(pending)
         }
@@ -99,9 +125,13 @@ fn push_into_join(mut join: Join, mut pending: Vec<Expr>, columns: &Columns) -> 
     join.on = std::mem::take(&mut join.on).into_iter().flat_map(factor_or).collect();
     for (conditions, clause) in [(&mut pending, Clause::Where), (&mut join.on, Clause::On)] {
         let (left, right) = legality(&join.kind, clause);
-        to_left.extend(conditions.extract_if(.., |each| left && !each.reads(&right_columns) && !each.is_volatile()));
+        to_left.extend(
+            conditions.extract_if(.., |each| left && !each.reads(&right_columns) && !each.is_volatile()),
+        );
         let right = right && clause == Clause::On;
-        to_right.extend(conditions.extract_if(.., |each| right && !each.reads(&left_columns) && !each.is_volatile()));
+        to_right.extend(
+            conditions.extract_if(.., |each| right && !each.reads(&left_columns) && !each.is_volatile()),
+        );
     }
 
     let (into_left, into_right) = legality(&join.kind, Clause::On);
@@ -123,7 +153,8 @@ fn settle_mark(join: &mut Join, pending: &mut Vec<Expr>) -> Option<(ColumnId, Ex
     let JoinKind::Mark { column, test } = join.kind.clone() else { return None };
     let (holds, fails) = (Expr::Column(column), Expr::Column(column).negation());
     // NOT IN is no plain anti join: a NULL on either side makes it unknown.
-    let index = pending.iter().position(|condition| *condition == holds || *condition == fails && test.is_none())?;
+    let index =
+        pending.iter().position(|condition| *condition == holds || *condition == fails && test.is_none())?;
     let wanted = pending.remove(index) == holds;
     join.kind = if wanted { JoinKind::Semi } else { JoinKind::Anti };
     join.on.extend(test.iter().flat_map(|test| test.conditions()));

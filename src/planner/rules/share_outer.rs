@@ -24,7 +24,8 @@ pub fn share_outer(join: Join, columns: &mut Columns) -> Result<Plan> {
 
     let kept = join.left.columns();
     let left = Plan::Kept { slot: rows, columns: kept.iter().copied().chain([number]).collect() };
-    let on = join.on.into_iter().chain([Expr::Column(number).compare(Comparison::Eq, inner.number)]).collect();
+    let on =
+        join.on.into_iter().chain([Expr::Column(number).compare(Comparison::Eq, inner.number)]).collect();
     let body = left.join(join.kind, right, on);
     Ok(Plan::Share(Box::new(Share { input: join.left, columns: kept, keys, rows, distinct_keys, body })))
 }
@@ -79,7 +80,14 @@ impl Domain<'_> {
     fn push(&mut self, plan: Plan) -> Result<(Plan, Copies)> {
         if !self.is_correlated(&plan) {
             let (source, copies) = self.source();
-            return Ok((if matches!(plan, Plan::OneRow) { source } else { plan.join(JoinKind::Inner, source, Vec::new()) }, copies));
+            return Ok((
+                if matches!(plan, Plan::OneRow) {
+                    source
+                } else {
+                    plan.join(JoinKind::Inner, source, Vec::new())
+                },
+                copies,
+            ));
         }
         Ok(match plan {
             Plan::Filter { input, conditions } => {
@@ -107,18 +115,30 @@ impl Domain<'_> {
                     return Ok((Plan::Aggregate(aggregate), copies));
                 }
                 aggregate.keys.push(copies.number);
-                let (defaults, (source, all)) = (defaults_for_no_rows(&mut aggregate, self.columns), self.source());
-                (source.join(JoinKind::Left, Plan::Aggregate(aggregate), vec![all.agree_with(&copies)]).extend(defaults), all)
+                let (defaults, (source, all)) =
+                    (defaults_for_no_rows(&mut aggregate, self.columns), self.source());
+                (
+                    source
+                        .join(JoinKind::Left, Plan::Aggregate(aggregate), vec![all.agree_with(&copies)])
+                        .extend(defaults),
+                    all,
+                )
             }
             Plan::Join(mut join) if join.kind != JoinKind::Full => {
                 let copies;
-                if join.kind == JoinKind::Inner && !self.is_correlated(&join.left) && self.is_correlated(&join.right) {
+                if join.kind == JoinKind::Inner
+                    && !self.is_correlated(&join.left)
+                    && self.is_correlated(&join.right)
+                {
                     (join.right, copies) = self.push(join.right)?;
                 } else {
                     (join.left, copies) = self.push(join.left)?;
                     // The right side may now read the left side's copies; a later pass removes that in turn.
-                    let renamed: HashMap<_, _> = self.outer.iter().copied().zip(copies.values.iter().copied()).collect();
-                    join.right.replace_everywhere(&mut |expr| Some(Expr::Column(*renamed.get(&expr.as_column()?)?)));
+                    let renamed: HashMap<_, _> =
+                        self.outer.iter().copied().zip(copies.values.iter().copied()).collect();
+                    join.right.replace_everywhere(&mut |expr| {
+                        Some(Expr::Column(*renamed.get(&expr.as_column()?)?))
+                    });
                 }
                 self.rebind(Plan::Join(join), copies)
             }
@@ -132,7 +152,9 @@ impl Domain<'_> {
                 columns.extend(copies.all());
                 (Plan::Union { inputs: pushed, columns }, copies)
             }
-            Plan::JsonTable { .. } => return Err(Error::unsupported("JSON_TABLE over a join or aggregate that spans partitions")),
+            Plan::JsonTable { .. } => {
+                return Err(Error::unsupported("JSON_TABLE over a join or aggregate that spans partitions"));
+            }
             _ => return Err(Error::unsupported("a correlated FULL JOIN or recursive CTE")),
         })
     }
@@ -149,10 +171,16 @@ impl Domain<'_> {
             unsorted => (unsorted, Vec::new()),
         };
         let ((input, copies), number) = (self.push(input)?, self.columns.fresh());
-        let minus = |rest, term: &_| Op::Arithmetic(Arithmetic::Subtract).of([rest, Expr::Constant(Clone::clone(term))]);
+        let minus = |rest, term: &_| {
+            Op::Arithmetic(Arithmetic::Subtract).of([rest, Expr::Constant(Clone::clone(term))])
+        };
         let position = offset.0.iter().fold(Expr::Column(number), minus);
-        let within = count.0.iter().map(|count| position.clone().compare(Comparison::LtEq, Expr::Constant(count.clone())));
-        let conditions: Vec<_> = within.chain([position.clone().compare(Comparison::Gt, Expr::int(0))]).collect();
+        let within = count
+            .0
+            .iter()
+            .map(|count| position.clone().compare(Comparison::LtEq, Expr::Constant(count.clone())));
+        let conditions: Vec<_> =
+            within.chain([position.clone().compare(Comparison::Gt, Expr::int(0))]).collect();
         Ok((input.number_rows(vec![copies.number], order, number).filter(conditions), copies))
     }
 }

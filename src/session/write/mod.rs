@@ -91,12 +91,16 @@ impl Session {
         let mut own_link;
         let mut links: Vec<&mut Held> = match &mut self.state.transaction {
             Some(transaction) if transaction.mode.read_only => {
-                return Err(Error::new(Code::READ_ONLY, "Cannot execute statement in a READ ONLY transaction."));
+                return Err(Error::new(
+                    Code::READ_ONLY,
+                    "Cannot execute statement in a READ ONLY transaction.",
+                ));
             }
             Some(transaction) => {
                 transaction.links(&shards, outfit).await?;
                 pieces.iter().for_each(|piece| transaction.note_write(piece.shard, &piece.schema));
-                let has_gap_locks = matches!(transaction.mode.isolation, Isolation::RepeatableRead | Isolation::Serializable);
+                let has_gap_locks =
+                    matches!(transaction.mode.isolation, Isolation::RepeatableRead | Isolation::Serializable);
                 let mut links = transaction.links(&shards, outfit).await?;
                 if table.layout == Layout::Broadcast {
                     order_broadcast_writers(&mut links, has_gap_locks).await?;
@@ -104,7 +108,11 @@ impl Session {
                 links
             }
             None => {
-                own_link = self.proxy.coordinator.link(shards.first().copied().unwrap_or(HOME), outfit, &self.activity).await?;
+                own_link = self
+                    .proxy
+                    .coordinator
+                    .link(shards.first().copied().unwrap_or(HOME), outfit, &self.activity)
+                    .await?;
                 vec![&mut own_link]
             }
         };
@@ -114,7 +122,9 @@ impl Session {
         let (home, others) = links.split_at_mut(first);
         let mut outcomes = Vec::new();
         for group in [home, others] {
-            outcomes.extend(join_all(group.iter_mut().map(|link| run_on(link, pieces))).await.into_iter().flatten());
+            outcomes.extend(
+                join_all(group.iter_mut().map(|link| run_on(link, pieces))).await.into_iter().flatten(),
+            );
             outcomes.sort_by_key(|(index, _)| *index);
             // A deadlock has undone more than the statement, so no other error may hide it.
             let errors = || outcomes.iter().filter_map(|(_, outcome)| outcome.as_ref().err());
@@ -147,7 +157,10 @@ async fn run_on(link: &mut Held, pieces: &[Piece]) -> Vec<(usize, Result<Done>)>
 /// writer therefore excludes all other writers of broadcast tables, by a lock on each shard's identity row.
 async fn order_broadcast_writers(links: &mut [&mut Held], has_gap_locks: bool) -> Result<()> {
     links.sort_by_key(|link| link.shard);
-    let sql = format!("SELECT id FROM {SYSTEM}.identity WHERE id = 1 {}", if has_gap_locks { "LOCK IN SHARE MODE" } else { "FOR UPDATE" });
+    let sql = format!(
+        "SELECT id FROM {SYSTEM}.identity WHERE id = 1 {}",
+        if has_gap_locks { "LOCK IN SHARE MODE" } else { "FOR UPDATE" }
+    );
     for link in links {
         link.run(sql.as_bytes()).await?;
     }

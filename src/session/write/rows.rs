@@ -23,7 +23,8 @@ pub(super) fn exact_column(column: &Column) -> String {
 
 pub(super) fn cell(value: &Value, kind: &Type) -> Option<Vec<u8>> {
     let mut text = Vec::new();
-    if kind.kind.is_real() { &Type::of(Kind::Double) } else { kind }.print(value, &mut text);
+    let double = Type::of(Kind::Double);
+    if kind.kind.is_real() { &double } else { kind }.print(value, &mut text);
     (!value.is_null()).then_some(text)
 }
 
@@ -43,12 +44,16 @@ pub(super) fn literal(cell: Option<&[u8]>, kind: Kind) -> String {
 
 /// `(a, b)` for these columns of a row.
 pub(super) fn tuple(table: &Table, columns: &[usize], row: &Row) -> String {
-    let cells: Vec<String> = columns.iter().map(|at| literal(row[*at].as_deref(), table.columns[*at].kind())).collect();
+    let cells: Vec<String> =
+        columns.iter().map(|at| literal(row[*at].as_deref(), table.columns[*at].kind())).collect();
     format!("({})", cells.join(","))
 }
 
 pub(super) fn names(table: &Table, columns: &[usize]) -> String {
-    format!("({})", columns.iter().map(|at| quote::name(&table.columns[*at].name)).collect::<Vec<_>>().join(","))
+    format!(
+        "({})",
+        columns.iter().map(|at| quote::name(&table.columns[*at].name)).collect::<Vec<_>>().join(",")
+    )
 }
 
 /// `head`, the tuples and `tail`, in as many statements as their size calls for.
@@ -80,7 +85,9 @@ struct Target<'a> {
 
 impl Target<'_> {
     fn deal<'r>(&self, rows: &[&'r Row], shards: usize) -> Result<BTreeMap<(ShardId, &str), Vec<&'r Row>>> {
-        let Some((group, key)) = &self.placement else { return Ok((0..shards).map(|shard| ((shard, &*self.table.database), rows.to_vec())).collect()) };
+        let Some((group, key)) = &self.placement else {
+            return Ok((0..shards).map(|shard| ((shard, &*self.table.database), rows.to_vec())).collect());
+        };
         let mut dealt = BTreeMap::<_, Vec<_>>::new();
         for row in rows {
             let value = |(at, key_type): (&usize, &KeyType)| match (row[*at].as_deref(), key_type) {
@@ -89,7 +96,12 @@ impl Target<'_> {
                 (Some(text), KeyType::Date) => Some(Value::Int(temporal::parse(text, Kind::DateTime))),
                 (Some(bytes), _) => Some(bytes.into()),
             };
-            let values = key.iter().zip(&group.key).map(value).collect::<Option<Vec<_>>>().ok_or_else(|| Error::internal("a key has an unexpected form"))?;
+            let values = key
+                .iter()
+                .zip(&group.key)
+                .map(value)
+                .collect::<Option<Vec<_>>>()
+                .ok_or_else(|| Error::internal("a key has an unexpected form"))?;
             let partition = &group.partitions[group.place(&values)?];
             dealt.entry((partition.shard, &*partition.schema)).or_default().push(*row);
         }
@@ -105,11 +117,20 @@ impl Target<'_> {
         let same = |row: &Row, at: usize| {
             let (column, cell) = (&self.table.columns[at], row[at].as_deref());
             match column.kind() {
-                Kind::Text | Kind::Json => format!("CAST(CONVERT({} USING utf8mb4) AS BINARY) <=> {}", quote::name(&column.name), literal(cell, Kind::Binary)),
+                Kind::Text | Kind::Json => format!(
+                    "CAST(CONVERT({} USING utf8mb4) AS BINARY) <=> {}",
+                    quote::name(&column.name),
+                    literal(cell, Kind::Binary)
+                ),
                 kind => format!("{} <=> {}", quote::name(&column.name), literal(cell, kind)),
             }
         };
-        let delete = |row: &&Row| format!("DELETE FROM {name} WHERE {} LIMIT 1", self.columns.iter().map(|at| same(row, *at)).collect::<Vec<_>>().join(" AND "));
+        let delete = |row: &&Row| {
+            format!(
+                "DELETE FROM {name} WHERE {} LIMIT 1",
+                self.columns.iter().map(|at| same(row, *at)).collect::<Vec<_>>().join(" AND ")
+            )
+        };
         rows.iter().map(delete).collect()
     }
 
@@ -120,8 +141,16 @@ impl Target<'_> {
             for ((shard, schema), rows) in self.deal(rows, shards)? {
                 let name = quote::qualified(schema, self.name);
                 let head = format!("INSERT INTO {name} {} VALUES ", names(self.table, &self.columns));
-                let all = if inserts { statements(&head, rows.iter().map(|row| tuple(self.table, &self.columns, row)), "") } else { self.deletes(&name, &rows) };
-                pieces.extend(all.into_iter().map(|sql| Piece { shard, schema: schema.to_owned(), sql: sql.into() }));
+                let all = if inserts {
+                    statements(&head, rows.iter().map(|row| tuple(self.table, &self.columns, row)), "")
+                } else {
+                    self.deletes(&name, &rows)
+                };
+                pieces.extend(all.into_iter().map(|sql| Piece {
+                    shard,
+                    schema: schema.to_owned(),
+                    sql: sql.into(),
+                }));
                 affected += rows.len();
             }
         }
@@ -135,7 +164,9 @@ fn difference<'r>(before: &[&'r Row], after: &[&'r Row], columns: &[usize]) -> (
     let only_in = |one: &[&'r Row], other: &[&'r Row]| {
         let mut counts = std::collections::HashMap::<_, usize>::new();
         other.iter().for_each(|row| *counts.entry(cells(row)).or_default() += 1);
-        let is_unpaired = |row: &&'r Row| counts.get_mut(&cells(row)).filter(|count| **count > 0).map(|count| *count -= 1).is_none();
+        let is_unpaired = |row: &&'r Row| {
+            counts.get_mut(&cells(row)).filter(|count| **count > 0).map(|count| *count -= 1).is_none()
+        };
         one.iter().copied().filter(is_unpaired).collect()
     };
     (only_in(before, after), only_in(after, before))
@@ -143,18 +174,40 @@ fn difference<'r>(before: &[&'r Row], after: &[&'r Row], columns: &[usize]) -> (
 
 /// The pieces, in UTF-8, that turn the rows `before` into the rows `after`, in the table and in its guards; and
 /// how many rows they should affect.
-pub(super) fn replacement(table: &Table, before: &[Row], after: &[Row], catalog: &Catalog, shards: usize) -> Result<(Vec<Piece>, u64)> {
-    let is_identity = |columns: &Vec<usize>| !columns.is_empty() && columns.iter().all(|at| !table.columns[*at].nullable);
-    let identity = table.unique_keys.iter().map(|key| table.positions(key.columns())).find(is_identity).unwrap_or_default();
+pub(super) fn replacement(
+    table: &Table,
+    before: &[Row],
+    after: &[Row],
+    catalog: &Catalog,
+    shards: usize,
+) -> Result<(Vec<Piece>, u64)> {
+    let is_identity =
+        |columns: &Vec<usize>| !columns.is_empty() && columns.iter().all(|at| !table.columns[*at].nullable);
+    let identity = table
+        .unique_keys
+        .iter()
+        .map(|key| table.positions(key.columns()))
+        .find(is_identity)
+        .unwrap_or_default();
     let placement = catalog.group_of(table).map(|group| (&**group, table.positions(table.shard_key())));
-    let mut targets = vec![Target { table, name: &table.name, columns: stored_columns(table), identity, placement }];
+    let mut targets =
+        vec![Target { table, name: &table.name, columns: stored_columns(table), identity, placement }];
     for (key, guard) in table.guards() {
-        let placement = catalog.group(guard.group).map(|group| (&**group, table.positions(&guard.sharded_by)));
-        targets.push(Target { table, name: &guard.table, columns: table.positions(&guard.columns), identity: table.positions(key.columns()), placement });
+        let placement =
+            catalog.group(guard.group).map(|group| (&**group, table.positions(&guard.sharded_by)));
+        targets.push(Target {
+            table,
+            name: &guard.table,
+            columns: table.positions(&guard.columns),
+            identity: table.positions(key.columns()),
+            placement,
+        });
     }
     let (mut pieces, mut affected) = (Vec::new(), 0);
     for target in targets {
-        let [before, after] = [before, after].map(|rows| rows.iter().filter(|row| target.identity.iter().all(|at| row[*at].is_some())).collect::<Vec<_>>());
+        let [before, after] = [before, after].map(|rows| {
+            rows.iter().filter(|row| target.identity.iter().all(|at| row[*at].is_some())).collect::<Vec<_>>()
+        });
         let (gone, new) = difference(&before, &after, &target.columns);
         affected += target.replace(&gone, &new, shards, &mut pieces)? as u64;
     }

@@ -35,26 +35,55 @@ struct Rehearsal {
 
 /// Stored rows go back in unchanged, whatever the session's mode would make of them.
 fn for_stored_rows(settings: Settings) -> Settings {
-    let utf8 = ["character_set_client", "character_set_results"].into_iter().fold(settings, |settings, name| settings.with(name, Setting::text("utf8mb4")));
-    utf8.with("sql_mode", Setting::text("ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO")).without("sql_select_limit").without("sql_safe_updates")
+    let utf8 = ["character_set_client", "character_set_results"]
+        .into_iter()
+        .fold(settings, |settings, name| settings.with(name, Setting::text("utf8mb4")));
+    utf8.with("sql_mode", Setting::text("ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO"))
+        .without("sql_select_limit")
+        .without("sql_safe_updates")
 }
 
 impl Session {
-    pub(super) async fn change_staged(&mut self, statement: &Statement<'_>, table: &Table, change: &Change, needs: &Needs) -> Result<Done> {
+    pub(super) async fn change_staged(
+        &mut self,
+        statement: &Statement<'_>,
+        table: &Table,
+        change: &Change,
+        needs: &Needs,
+    ) -> Result<Done> {
         self.check_on_prototypes(statement).await?;
         if change.ignore {
-            return Err(Error::unsupported("IGNORE in an UPDATE or DELETE that changes keys across partitions"));
+            return Err(Error::unsupported(
+                "IGNORE in an UPDATE or DELETE that changes keys across partitions",
+            ));
         }
-        if change.assignments.iter().flat_map(|each| each.value.clone()).any(|index| statement.is_keyword(index, &["SELECT"])) {
+        if change
+            .assignments
+            .iter()
+            .flat_map(|each| each.value.clone())
+            .any(|index| statement.is_keyword(index, &["SELECT"]))
+        {
             return Err(Error::unsupported("a subquery in the SET of an UPDATE that spans partitions"));
         }
         self.pin_clock();
         let mut selection = statement.cursor(change.selection.clone());
         let (filter, order) = (selection.until(&["ORDER BY", "LIMIT"]), selection.until(&["LIMIT"]));
-        let mut source = [statement.excerpt(change.tables.clone()), statement.excerpt(filter), statement.excerpt(order.clone())].join(&b' ');
-        if let Some(key) = table.unique_keys.first().filter(|key| change.has_limit && !change.is_ordered && !key.parts.is_empty()) {
+        let mut source = [
+            statement.excerpt(change.tables.clone()),
+            statement.excerpt(filter),
+            statement.excerpt(order.clone()),
+        ]
+        .join(&b' ');
+        if let Some(key) = table
+            .unique_keys
+            .first()
+            .filter(|key| change.has_limit && !change.is_ordered && !key.parts.is_empty())
+        {
             // InnoDB would take the first rows by primary key.
-            source.extend(statement.encode(&format!(" ORDER BY {}", key.columns().map(|name| quote::name(name)).collect::<Vec<_>>().join(","))));
+            source.extend(statement.encode(&format!(
+                " ORDER BY {}",
+                key.columns().map(|name| quote::name(name)).collect::<Vec<_>>().join(",")
+            )));
         }
         source.push(b' ');
         statement.write(selection.rest(), &mut source);
@@ -67,24 +96,38 @@ impl Session {
                 return Ok((Outcome::affecting(before.len() as u64), Vec::new()));
             }
             let sql = [statement.excerpt(0..change.selection.start), statement.excerpt(order)].join(&b' ');
-            let rehearsal = self.rehearse(table, statement, &sql, Setup { before: &before, ..Setup::default() }, needs).await?;
+            let rehearsal = self
+                .rehearse(table, statement, &sql, Setup { before: &before, ..Setup::default() }, needs)
+                .await?;
             self.adopt(table, &before, rehearsal).await
         };
         let written = written.await;
         self.end_write(scope, written).await
     }
 
-    pub(super) async fn insert_staged(&mut self, values: &Values<'_>, first_id: Option<i128>, needs: &Needs) -> Result<Done> {
+    pub(super) async fn insert_staged(
+        &mut self,
+        values: &Values<'_>,
+        first_id: Option<i128>,
+        needs: &Needs,
+    ) -> Result<Done> {
         let (statement, table) = (values.statement, values.table);
-        let (sql, setup) = (statement.spliced(&[], Placeholders::Fill), Setup { first_id, ..Setup::default() });
+        let (sql, setup) =
+            (statement.spliced(&[], Placeholders::Fill), Setup { first_id, ..Setup::default() });
         let (scope, mut reservation) = (self.begin_write(false), self.proxy.executor.reservation());
         let written = async {
             let mut before = Vec::new();
             if values.insert.resolves_conflicts() && !table.unique_keys.is_empty() {
-                let new = self.rehearse(table, statement, &sql, Setup { drops_keys: true, ..setup }, needs).await?.after;
-                before = self.lock_rows(table, &statement.encode(&conflicts(table, &new)?), &mut reservation).await?;
+                let new = self
+                    .rehearse(table, statement, &sql, Setup { drops_keys: true, ..setup }, needs)
+                    .await?
+                    .after;
+                before = self
+                    .lock_rows(table, &statement.encode(&conflicts(table, &new)?), &mut reservation)
+                    .await?;
             }
-            let rehearsal = self.rehearse(table, statement, &sql, Setup { before: &before, ..setup }, needs).await?;
+            let rehearsal =
+                self.rehearse(table, statement, &sql, Setup { before: &before, ..setup }, needs).await?;
             self.adopt(table, &before, rehearsal).await
         };
         let written = written.await;
@@ -92,57 +135,124 @@ impl Session {
     }
 
     /// Reads and locks the rows of `SELECT … FROM source`.
-    async fn lock_rows(&mut self, table: &Table, source: &[u8], reservation: &mut Reservation) -> Result<Vec<Row>> {
+    async fn lock_rows(
+        &mut self,
+        table: &Table,
+        source: &[u8],
+        reservation: &mut Reservation,
+    ) -> Result<Vec<Row>> {
         let columns: Vec<String> = table.columns.iter().map(exact_column).collect();
-        let head = self.syntax.charset.encode(format!("SELECT {} FROM ", columns.join(",")).as_bytes()).into_owned();
-        let (query, mut found) = (OwnedStatement::new([&head, source, b" FOR UPDATE"].concat(), self.syntax)?, Vec::new());
+        let head =
+            self.syntax.charset.encode(format!("SELECT {} FROM ", columns.join(",")).as_bytes()).into_owned();
+        let (query, mut found) =
+            (OwnedStatement::new([&head, source, b" FOR UPDATE"].concat(), self.syntax)?, Vec::new());
         let take = |batch: &crate::value::Batch, types: &[crate::value::Type]| {
-            found.extend((0..batch.rows).map(|row| batch.columns.iter().zip(types).map(|(column, kind)| rows::cell(&column.get(row), kind)).collect()));
+            found.extend((0..batch.rows).map(|row| {
+                batch
+                    .columns
+                    .iter()
+                    .zip(types)
+                    .map(|(column, kind)| rows::cell(&column.get(row), kind))
+                    .collect()
+            }));
             // The rows are held as they were, as they become, and as SQL.
-            reservation.require(6 * batch.memory(), "a write that moves rows or changes keys across partitions")
+            reservation
+                .require(6 * batch.memory(), "a write that moves rows or changes keys across partitions")
         };
         self.read(&query.get(), take).await?;
         Ok(found)
     }
 
     /// Appends ` VALUES (…), …` for the rows of a query, and returns how many they are.
-    pub(super) async fn read_as_values(&mut self, statement: &Statement<'_>, query: Span, sql: &mut Vec<u8>) -> Result<usize> {
+    pub(super) async fn read_as_values(
+        &mut self,
+        statement: &Statement<'_>,
+        query: Span,
+        sql: &mut Vec<u8>,
+    ) -> Result<usize> {
         // As in InnoDB, the source is read as it is now and not as the snapshot has it.
-        let query = OwnedStatement::new([&statement.excerpt(query)[..], b" LOCK IN SHARE MODE"].concat(), statement.syntax)?;
+        let query = OwnedStatement::new(
+            [&statement.excerpt(query)[..], b" LOCK IN SHARE MODE"].concat(),
+            statement.syntax,
+        )?;
         let (limit, mut count) = (self.proxy.meta.server.max_packet, 0);
         let take = |batch: &crate::value::Batch, types: &[crate::value::Type]| {
             for row in 0..batch.rows {
-                let value = |(column, kind): (&std::sync::Arc<crate::value::Column>, &crate::value::Type)| match (rows::cell(&column.get(row), kind), kind.kind) {
-                    // As a plain string, it can be dealt to its partition without staging.
-                    (Some(text), Kind::Text) if text.iter().all(|byte| byte.is_ascii() && !b"'\\".contains(byte)) => format!("'{}'", String::from_utf8_lossy(&text)),
-                    (cell, kind) => rows::literal(cell.as_deref(), kind),
-                };
+                let value =
+                    |(column, kind): (&std::sync::Arc<crate::value::Column>, &crate::value::Type)| match (
+                        rows::cell(&column.get(row), kind),
+                        kind.kind,
+                    ) {
+                        // As a plain string, it can be dealt to its partition without staging.
+                        (Some(text), Kind::Text)
+                            if text.iter().all(|byte| byte.is_ascii() && !b"'\\".contains(byte)) =>
+                        {
+                            format!("'{}'", String::from_utf8_lossy(&text))
+                        }
+                        (cell, kind) => rows::literal(cell.as_deref(), kind),
+                    };
                 let values: Vec<String> = batch.columns.iter().zip(types).map(value).collect();
-                sql.extend_from_slice(format!("{}({})", if count == 0 { " VALUES " } else { "," }, values.join(",")).as_bytes());
+                sql.extend_from_slice(
+                    format!("{}({})", if count == 0 { " VALUES " } else { "," }, values.join(",")).as_bytes(),
+                );
                 count += 1;
             }
-            if sql.len() < limit { Ok(()) } else { Err(Error::unsupported("INSERT … SELECT of more than max_allowed_packet bytes across partitions")) }
+            if sql.len() < limit {
+                Ok(())
+            } else {
+                Err(Error::unsupported(
+                    "INSERT … SELECT of more than max_allowed_packet bytes across partitions",
+                ))
+            }
         };
         self.read(&query.get(), take).await?;
         Ok(count)
     }
 
-    async fn rehearse(&mut self, table: &Table, statement: &Statement<'_>, sql: &[u8], setup: Setup<'_>, needs: &Needs) -> Result<Rehearsal> {
+    async fn rehearse(
+        &mut self,
+        table: &Table,
+        statement: &Statement<'_>,
+        sql: &[u8],
+        setup: Setup<'_>,
+        needs: &Needs,
+    ) -> Result<Rehearsal> {
         self.carry_last_insert_id();
-        let (own, stored) = (self.outfit.changed(|settings| settings.without("sql_safe_updates")), self.outfit.changed(for_stored_rows));
-        let prototype = physical::prototype_schema(self.catalog.database(&table.database).map_or(0, |database| database.id));
+        let (own, stored) = (
+            self.outfit.changed(|settings| settings.without("sql_safe_updates")),
+            self.outfit.changed(for_stored_rows),
+        );
+        let prototype = physical::prototype_schema(
+            self.catalog.database(&table.database).map_or(0, |database| database.id),
+        );
         let (name, columns) = (quote::qualified(&table.database, &table.name), rows::stored_columns(table));
         let mut link = self.proxy.meta.cluster[HOME].scratch(&stored).await?;
         link.holds_state = true;
-        link.run(format!("CREATE TEMPORARY TABLE {name} LIKE {}", quote::qualified(&prototype, &table.name)).as_bytes()).await?;
+        link.run(
+            format!("CREATE TEMPORARY TABLE {name} LIKE {}", quote::qualified(&prototype, &table.name))
+                .as_bytes(),
+        )
+        .await?;
         let rehearsed = async {
             if setup.drops_keys {
-                let drops = table.unique_keys.iter().map(|key| format!("DROP INDEX {}", quote::name(&key.name)));
-                let keep_counter = table.auto_increment().map(|at| format!("ADD INDEX ({})", quote::name(&table.columns[at].name)));
-                link.run(format!("ALTER TABLE {name} {}", drops.chain(keep_counter).collect::<Vec<_>>().join(", ")).as_bytes()).await?;
+                let drops =
+                    table.unique_keys.iter().map(|key| format!("DROP INDEX {}", quote::name(&key.name)));
+                let keep_counter = table
+                    .auto_increment()
+                    .map(|at| format!("ADD INDEX ({})", quote::name(&table.columns[at].name)));
+                link.run(
+                    format!(
+                        "ALTER TABLE {name} {}",
+                        drops.chain(keep_counter).collect::<Vec<_>>().join(", ")
+                    )
+                    .as_bytes(),
+                )
+                .await?;
             }
             let head = format!("INSERT INTO {name} {} VALUES ", rows::names(table, &columns));
-            for load in rows::statements(&head, setup.before.iter().map(|row| rows::tuple(table, &columns, row)), "") {
+            for load in
+                rows::statements(&head, setup.before.iter().map(|row| rows::tuple(table, &columns, row)), "")
+            {
                 link.run(load.as_bytes()).await?;
             }
             link.wear(&own).await?;
@@ -165,7 +275,8 @@ impl Session {
 
     /// Makes a rehearsal's result the real one.
     async fn adopt(&mut self, table: &Table, before: &[Row], rehearsal: Rehearsal) -> Result<Done> {
-        let id = |row: &Row| str::from_utf8(row[table.auto_increment()?].as_ref()?).ok()?.parse::<i128>().ok();
+        let id =
+            |row: &Row| str::from_utf8(row[table.auto_increment()?].as_ref()?).ok()?.parse::<i128>().ok();
         if let Some(highest) = rehearsal.after.iter().filter_map(id).max() {
             self.proxy.meta.sequences.assign(table, &[Some(highest)], self.stride()).await?;
         }
@@ -175,7 +286,8 @@ impl Session {
     }
 
     async fn replace_rows(&mut self, table: &Table, before: &[Row], after: &[Row]) -> Result<()> {
-        let (pieces, expected) = rows::replacement(table, before, after, &self.catalog, self.proxy.meta.cluster.ids().len())?;
+        let (pieces, expected) =
+            rows::replacement(table, before, after, &self.catalog, self.proxy.meta.cluster.ids().len())?;
         let parts = self.run_pieces(table, &pieces, &self.outfit.changed(for_stored_rows)).await?;
         if parts.iter().map(|(outcome, _)| outcome.affected_rows).sum::<u64>() == expected {
             return Ok(());
@@ -189,11 +301,20 @@ fn conflicts(table: &Table, new: &[Row]) -> Result<String> {
     let mut conditions = vec![];
     for key in &table.unique_keys {
         if key.parts.is_empty() || key.parts.iter().any(|(_, prefix)| prefix.is_some()) {
-            return Err(Error::unsupported("REPLACE, IGNORE and ON DUPLICATE KEY across partitions with a unique key on a prefix or an expression"));
+            return Err(Error::unsupported(
+                "REPLACE, IGNORE and ON DUPLICATE KEY across partitions with a unique key on a prefix or an expression",
+            ));
         }
         let columns = table.positions(key.columns());
-        let tuples: Vec<String> = new.iter().filter(|row| columns.iter().all(|at| row[*at].is_some())).map(|row| rows::tuple(table, &columns, row)).collect();
-        conditions.extend((!tuples.is_empty()).then(|| format!("{} IN ({})", rows::names(table, &columns), tuples.join(","))));
+        let tuples: Vec<String> = new
+            .iter()
+            .filter(|row| columns.iter().all(|at| row[*at].is_some()))
+            .map(|row| rows::tuple(table, &columns, row))
+            .collect();
+        conditions.extend(
+            (!tuples.is_empty())
+                .then(|| format!("{} IN ({})", rows::names(table, &columns), tuples.join(","))),
+        );
     }
     let condition = if conditions.is_empty() { "FALSE".to_owned() } else { conditions.join(" OR ") };
     Ok(format!("{} WHERE {condition}", quote::qualified(&table.database, &table.name)))

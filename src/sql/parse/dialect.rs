@@ -18,11 +18,11 @@ use crate::value::CollationName;
 type Parse<T> = Result<T, ParserError>;
 
 /// The quote style that marks a function node as a [`Verbatim`].
-pub const VERBATIM: char = '$';
+pub const VERBATIM: char = '[';
 
 pub(super) const WORD_OPERATORS: [&str; 15] = [
-    "XOR", "NOT", "IS", "IN", "BETWEEN", "LIKE", "REGEXP", "RLIKE", "MEMBER", "DIV", "MOD", "COLLATE", "BINARY",
-    "CASE", "INTERVAL",
+    "XOR", "NOT", "IS", "IN", "BETWEEN", "LIKE", "REGEXP", "RLIKE", "MEMBER", "DIV", "MOD", "COLLATE",
+    "BINARY", "CASE", "INTERVAL",
 ];
 
 const OR: u8 = 5;
@@ -55,7 +55,9 @@ impl<'a> Verbatim<'a> {
         let name = function.name.0.first()?.as_ident().filter(|name| name.quote_style == Some(VERBATIM))?;
         let FunctionArguments::List(list) = &function.args else { return None };
         let operands = list.args.iter().filter_map(|argument| match argument {
-            FunctionArg::Named { name, arg: FunctionArgExpr::Expr(operand), .. } => Some((position(name.span), operand)),
+            FunctionArg::Named { name, arg: FunctionArgExpr::Expr(operand), .. } => {
+                Some((position(name.span), operand))
+            }
             _ => None,
         });
         Some(Verbatim { name: &name.value, span: position(name.span), operands: operands.collect() })
@@ -149,7 +151,14 @@ impl MySql {
     }
 
     /// A first token, an operand, and `trailing` more tokens.
-    fn prefixed(&self, parser: &mut Parser, name: &str, skipped: usize, precedence: u8, trailing: usize) -> Parse<Expr> {
+    fn prefixed(
+        &self,
+        parser: &mut Parser,
+        name: &str,
+        skipped: usize,
+        precedence: u8,
+        trailing: usize,
+    ) -> Parse<Expr> {
         let mut recorder = Recorder::start(parser, skipped);
         recorder.operand(parser, |parser| parser.parse_subexpr(precedence))?;
         (0..trailing).for_each(|_| parser.advance_token());
@@ -172,14 +181,18 @@ impl MySql {
         let mut recorder = Recorder::start(parser, 2 + usize::from(unit_first));
         loop {
             let next = word(parser, 0);
-            if parser.peek_token_ref().token == Token::RParen || next == "USING" || one_operand && !recorder.operands.is_empty() {
+            if parser.peek_token_ref().token == Token::RParen
+                || next == "USING"
+                || one_operand && !recorder.operands.is_empty()
+            {
                 close_parenthesis(parser)?;
                 return Ok(recorder.finish(parser, name));
             }
             if matches!(&*next, "FROM" | "FOR" | "IN" | "LEADING" | "TRAILING" | "BOTH") {
                 parser.advance_token();
             } else if !parser.consume_token(&Token::Comma) {
-                let precedence = if name == "POSITION" && recorder.operands.is_empty() { PREDICATE } else { 0 };
+                let precedence =
+                    if name == "POSITION" && recorder.operands.is_empty() { PREDICATE } else { 0 };
                 recorder.operand(parser, |parser| parser.parse_subexpr(precedence))?;
             }
         }
@@ -195,7 +208,11 @@ impl MySql {
             Token::RParen | Token::EOF => Some(false),
             _ => (depth == 0).then_some(false),
         });
-        if is_call == Some(true) { self.name_or_call(parser) } else { self.prefixed(parser, "INTERVAL", 1, 0, 1) }
+        if is_call == Some(true) && !matches!(&*word(parser, 2), "SELECT" | "WITH") {
+            self.name_or_call(parser)
+        } else {
+            self.prefixed(parser, "INTERVAL", 1, 0, 1)
+        }
     }
 
     fn name_or_call(&self, parser: &mut Parser) -> Parse<Expr> {
@@ -210,27 +227,35 @@ impl MySql {
     fn word_prefix(&self, parser: &mut Parser) -> Option<Parse<Expr>> {
         let name = word(parser, 0);
         let next = parser.peek_nth_token_ref(1);
-        let (is_call, touches) = (next.token == Token::LParen, next_position(parser) + 1 == position(next.span).start);
+        let (is_call, touches) =
+            (next.token == Token::LParen, next_position(parser) + 1 == position(next.span).start);
         let before_literal = is_string(parser, 1) || matches!(next.token, Token::Placeholder(_));
-        let is_charset = |name: &str| name == "binary" || name == "utf8" || CollationName::named(&format!("{name}_bin")).is_some();
+        let is_charset = |name: &str| {
+            name == "binary" || name == "utf8" || CollationName::named(&format!("{name}_bin")).is_some()
+        };
         Some(match &*name {
             "CASE" | "EXISTS" | "NULL" | "TRUE" | "FALSE" => return None,
             "NOT" => self.unary(parser, UnaryOperator::Not, if self.high_not { UNARY } else { NOT }),
             "BINARY" => self.prefixed(parser, "BINARY", 1, UNARY, 0),
             "INTERVAL" => self.interval(parser),
-            "DATE" | "TIME" | "TIMESTAMP" if is_string(parser, 1) => self.compound_literal(parser, &format!("{name} LITERAL"), true),
+            "DATE" | "TIME" | "TIMESTAMP" if is_string(parser, 1) => {
+                self.compound_literal(parser, &format!("{name} LITERAL"), true)
+            }
             "N" if touches && is_string(parser, 1) => self.compound_literal(parser, "_N", true),
-            _ if before_literal && name.strip_prefix('_').is_some_and(|rest| is_charset(&rest.to_ascii_lowercase())) => {
+            _ if before_literal
+                && name.strip_prefix('_').is_some_and(|rest| is_charset(&rest.to_ascii_lowercase())) =>
+            {
                 self.compound_literal(parser, &name, true)
             }
-            "CAST" | "CONVERT" | "WEIGHT_STRING" | "JSON_VALUE" | "EXTRACT" | "TIMESTAMPADD" | "TIMESTAMPDIFF"
-            | "GET_FORMAT" | "TRIM" | "SUBSTRING" | "SUBSTR" | "MID" | "POSITION" | "CHAR"
+            "CAST" | "CONVERT" | "WEIGHT_STRING" | "JSON_VALUE" | "EXTRACT" | "TIMESTAMPADD"
+            | "TIMESTAMPDIFF" | "GET_FORMAT" | "TRIM" | "SUBSTRING" | "SUBSTR" | "MID" | "POSITION"
+            | "CHAR"
                 if is_call =>
             {
                 self.special_call(parser, &name)
             }
-            "CURRENT_DATE" | "CURRENT_TIME" | "CURRENT_TIMESTAMP" | "CURRENT_USER" | "LOCALTIME" | "LOCALTIMESTAMP"
-            | "UTC_DATE" | "UTC_TIME" | "UTC_TIMESTAMP" | "DEFAULT"
+            "CURRENT_DATE" | "CURRENT_TIME" | "CURRENT_TIMESTAMP" | "CURRENT_USER" | "LOCALTIME"
+            | "LOCALTIMESTAMP" | "UTC_DATE" | "UTC_TIME" | "UTC_TIMESTAMP" | "DEFAULT"
                 if !is_call =>
             {
                 Ok(Recorder::start(parser, 1).finish(parser, &name))
@@ -244,7 +269,20 @@ impl MySql {
 /// Words that sqlparser must know as keywords although MySQL allows them as aliases.
 fn may_be_alias(keyword: &Keyword) -> bool {
     use Keyword::*;
-    matches!(keyword, NoKeyword | CURRENT | END | ESCAPE | FOLLOWING | MEMBER | OFFSET | PRECEDING | ROLLUP | UNBOUNDED | UNKNOWN)
+    matches!(
+        keyword,
+        NoKeyword
+            | CURRENT
+            | END
+            | ESCAPE
+            | FOLLOWING
+            | MEMBER
+            | OFFSET
+            | PRECEDING
+            | ROLLUP
+            | UNBOUNDED
+            | UNKNOWN
+    )
 }
 
 macro_rules! supports {
@@ -293,7 +331,9 @@ impl Dialect for MySql {
 
     fn get_next_precedence(&self, parser: &Parser) -> Option<Parse<u8>> {
         Some(Ok(match parser.peek_token_ref().token {
-            Token::Eq | Token::Spaceship | Token::Neq | Token::Lt | Token::LtEq | Token::Gt | Token::GtEq => COMPARISON,
+            Token::Eq | Token::Spaceship | Token::Neq | Token::Lt | Token::LtEq | Token::Gt | Token::GtEq => {
+                COMPARISON
+            }
             Token::Pipe => BIT_OR,
             Token::Ampersand => BIT_AND,
             Token::ShiftLeft | Token::ShiftRight => SHIFT,
@@ -344,7 +384,9 @@ impl Dialect for MySql {
             "COLLATE" => {
                 parser.advance_token();
                 let collation = parser.parse_object_name(false);
-                return Some(collation.map(|collation| Expr::Collate { expr: Box::new(left.clone()), collation }));
+                return Some(
+                    collation.map(|collation| Expr::Collate { expr: Box::new(left.clone()), collation }),
+                );
             }
             _ => return None,
         };

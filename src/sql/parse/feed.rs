@@ -22,7 +22,8 @@ const SELECT_MODIFIERS: [&str; 8] = [
     "SQL_NO_CACHE",
     "SQL_CALC_FOUND_ROWS",
 ];
-const AFTER_FROM: [&str; 9] = ["WHERE", "GROUP", "HAVING", "WINDOW", "ORDER", "LIMIT", "UNION", "EXCEPT", "INTERSECT"];
+const AFTER_FROM: [&str; 9] =
+    ["WHERE", "GROUP", "HAVING", "WINDOW", "ORDER", "LIMIT", "UNION", "EXCEPT", "INTERSECT"];
 
 pub(super) struct Feed<'a> {
     statement: Statement<'a>,
@@ -70,7 +71,9 @@ impl<'a> Feed<'a> {
                 self.push(Token::LParen);
                 level.open_joins.clear();
                 had_comma = true;
-            } else if self.statement.is(cursor.at.wrapping_sub(1), ".") || !self.clause(&mut cursor, &mut level)? {
+            } else if self.statement.is(cursor.at.wrapping_sub(1), ".")
+                || !self.clause(&mut cursor, &mut level)?
+            {
                 self.token(cursor.at)?;
                 cursor.at += 1;
             }
@@ -89,7 +92,8 @@ impl<'a> Feed<'a> {
     fn parenthesis(&mut self, cursor: &mut Cursor, level: &Level) -> Result<()> {
         let before = cursor.at.wrapping_sub(1);
         let mut inside = cursor.parenthesized()?;
-        let at_table = level.in_from && self.statement.is_any(before, &["FROM", "JOIN", "STRAIGHT_JOIN", ",", "("]);
+        let at_table =
+            level.in_from && self.statement.is_any(before, &["FROM", "JOIN", "STRAIGHT_JOIN", ",", "("]);
         let tables = at_table && !self.statement.is_any(inside.start, &["SELECT", "WITH", "VALUES", "TABLE"]);
         self.token(inside.start - 1)?;
         let close = inside.end;
@@ -187,14 +191,22 @@ impl<'a> Feed<'a> {
         };
         let token = match statement.tokens[index].kind {
             TokenKind::QuotedName => name(Some('`')),
-            TokenKind::Word if statement.is(index.wrapping_sub(1), ".") || statement.is(index + 1, ".") => name(Some('`')),
-            TokenKind::Word if self.is_keyword(index) => Token::make_keyword(&String::from_utf8_lossy(statement.source(index))),
+            TokenKind::Word if statement.is(index.wrapping_sub(1), ".") || statement.is(index + 1, ".") => {
+                name(Some('`'))
+            }
+            TokenKind::Word if self.is_keyword(index) => {
+                Token::make_keyword(&String::from_utf8_lossy(statement.source(index)))
+            }
             TokenKind::Word => name(None),
             // The text matters only where a string serves as an alias.
-            TokenKind::Literal(LiteralKind::Text) => Token::SingleQuotedString(match statement.literal(index) {
-                Some(Literal::Text(text)) if text.len() <= 1024 => statement.syntax.charset.decode(&text).into_owned(),
-                _ => String::new(),
-            }),
+            TokenKind::Literal(LiteralKind::Text) => {
+                Token::SingleQuotedString(match statement.literal(index) {
+                    Some(Literal::Text(text)) if text.len() <= 1024 => {
+                        statement.syntax.charset.decode(&text).into_owned()
+                    }
+                    _ => String::new(),
+                })
+            }
             TokenKind::UserVariable => Token::Placeholder("@".into()),
             TokenKind::Symbol => self.symbol(index)?,
             _ => Token::Placeholder("?".into()),
@@ -241,7 +253,9 @@ impl<'a> Feed<'a> {
             b"&&" => Token::make_keyword("AND"),
             b"||" if self.statement.syntax.pipes_as_concat => Token::StringConcat,
             b"||" => Token::make_keyword("OR"),
-            other => return Err(Error::unsupported(format_args!("the syntax near '{}'", other.escape_ascii()))),
+            other => {
+                return Err(Error::unsupported(format_args!("the syntax near '{}'", other.escape_ascii())));
+            }
         })
     }
 }

@@ -67,7 +67,8 @@ pub fn query_over(
 
 fn run(statement: &Statement, feed: Feed) -> Result<Parsed> {
     let dialect = dialect::MySql { high_not: statement.syntax.high_not };
-    let mut parser = Parser::new(&dialect).with_recursion_limit(8 * MAX_NESTING).with_tokens_with_locations(feed.out);
+    let mut parser =
+        Parser::new(&dialect).with_recursion_limit(8 * MAX_NESTING).with_tokens_with_locations(feed.out);
     let query = parser.parse_query().and_then(|query| parser.expect_token(&Token::EOF).map(|_| query));
     let query = query.map_err(|error| match error {
         ParserError::RecursionLimitExceeded => too_deep(),
@@ -112,11 +113,15 @@ pub fn check_depth(statement: &Statement) -> Result<()> {
             }
             b"." => {}
             _ if statement.is_any(index, &[",", "WHEN"]) => (level.operators, inner) = (0, 0),
-            _ if statement.is_any(index, &["AND", "OR", "&&"]) => (level.chain, level.operators, inner) = (level.chain + 1, 0, 0),
+            _ if statement.is_any(index, &["AND", "OR", "&&"]) => {
+                (level.chain, level.operators, inner) = (level.chain + 1, 0, 0)
+            }
             _ if statement.is_any(index, &["UNION", "EXCEPT", "INTERSECT", "JOIN"]) => {
                 (level.chain, level.operators, inner) = (level.chain + OPERATOR_DEPTH / 4, 0, 0);
             }
-            _ if statement.kind(index) == Some(TokenKind::Symbol) || statement.is_any(index, &dialect::WORD_OPERATORS) => {
+            _ if statement.kind(index) == Some(TokenKind::Symbol)
+                || statement.is_any(index, &dialect::WORD_OPERATORS) =>
+            {
                 level.operators += OPERATOR_DEPTH;
             }
             _ => {}
