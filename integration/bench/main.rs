@@ -16,12 +16,13 @@ mod join;
 mod memory;
 mod point;
 mod race;
+mod reading;
 mod report;
 mod tpch;
 
 use std::process::ExitCode;
 
-const NAMES: [&str; 4] = ["point", "join", "tpch", "memory"];
+const NAMES: [&str; 5] = ["point", "join", "tpch", "memory", "reading"];
 
 #[tokio::main]
 async fn main() -> ExitCode {
@@ -47,6 +48,9 @@ async fn main() -> ExitCode {
     }
     if chosen("memory") {
         memory::run().await;
+    }
+    if chosen("reading") {
+        reading::run().await;
     }
     ExitCode::SUCCESS
 }

@@ -18,7 +18,7 @@ const ALL_ROWS_PRESENT: &str = "SELECT COUNT(*), MIN(id), MAX(id), SUM(LENGTH(c)
 
 pub async fn run() {
     let (threads, seconds, rounds) =
-        (setting("THREADS", 8), setting("SECONDS_PER_ROUND", 3), setting("ROUNDS", 5));
+        (setting("THREADS", 8), setting("SECONDS_PER_ROUND", 1), setting("ROUNDS", 15));
     let single = TEMPLATE.start_server(SINGLE_SERVER_OPTIONS).expect("the single server starts");
     let cluster = start_cluster(TABLE_RULE, SHARD_OPTIONS);
     let relay = Relay::start(single.endpoint());

@@ -97,3 +97,11 @@ async fn an_abandoned_transaction_is_rolled_back() {
     execute(&mut other, "UPDATE t SET v = v + 1").await;
     assert_eq!(only_row::<u64>(&mut other, "SELECT SUM(v) FROM t").await, 2120);
 }
+
+#[tokio::test]
+async fn a_split_insert_reports_its_warnings_by_the_clients_row_numbers() {
+    let mut pair = pair(&SHARED, "split_warnings").await;
+    pair.run("CREATE TABLE t (id INT PRIMARY KEY, v TINYINT) PARTITION BY HASH(id) PARTITIONS 8").await;
+    pair.run("INSERT IGNORE INTO t VALUES (20, 1), (21, 2), (22, 999)").await;
+    pair.run("SHOW WARNINGS").await;
+}

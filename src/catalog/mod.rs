@@ -6,6 +6,8 @@ mod column;
 mod group;
 pub mod physical;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};

@@ -22,10 +22,6 @@ fn check_users(config: &Config) -> Result<(), Problem> {
         if !names.insert(name) {
             return at(&user.name, format!("user \"{name}\" is listed twice; remove or rename one"));
         }
-        if !user.admin {
-            let remedy = "users with limited rights are not supported yet; add admin = true";
-            return at(&user.name, format!("user \"{name}\" is not an admin, and {remedy}"));
-        }
     }
     Ok(())
 }

@@ -105,12 +105,24 @@ impl Config {
         // The library's own report quotes the line, which may hold a password.
         let parsed = toml::from_str::<Config>(text).map_err(|error| Problem {
             span: error.span().unwrap_or_default(),
-            message: format!("{}; correct or remove this entry", error.message().trim_end()),
+            message: format!(
+                "{}; {}",
+                error.message().trim_end(),
+                if error.message().starts_with("missing") {
+                    "add it to this section"
+                } else {
+                    "correct or remove this entry"
+                }
+            ),
         });
         parsed.and_then(|config| check::check(&config).map(|()| config)).map_err(|problem| {
             let line = text.bytes().take(problem.span.start).filter(|byte| *byte == b'\n').count() + 1;
             ConfigError(format!("{}, line {line}: {}", path.display(), problem.message))
         })
+    }
+
+    pub fn user(&self, name: &str) -> Option<&User> {
+        self.users.iter().find(|user| user.name.get_ref() == name)
     }
 
     pub fn rule(&self, database: &str, table: &str) -> Option<&TableRule> {

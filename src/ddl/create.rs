@@ -94,7 +94,7 @@ impl Request<'_> {
             describe::unique_keys(&mut control, &prototype, &name).await?,
         );
         drop(control);
-        if !definition.options.starts_with(" ENGINE=InnoDB") {
+        if !definition.options.contains(" ENGINE=InnoDB") {
             return Err(Error::unsupported("sharded and broadcast tables in engines other than InnoDB"));
         }
         let mut table = Table {

@@ -7,14 +7,14 @@ use crate::sql::quote;
 
 /// A `SHOW CREATE TABLE`, cut into its lines.
 #[derive(Clone)]
-pub(super) struct Definition {
+pub struct Definition {
     /// Columns, keys and constraints, without indent or comma.
     pub items: Vec<String>,
     /// From the closing parenthesis on.
     pub options: String,
 }
 
-pub(super) async fn definition(control: &mut Control, schema: &str, table: &str) -> Result<Definition> {
+pub async fn definition(control: &mut Control, schema: &str, table: &str) -> Result<Definition> {
     let (_, text): (String, Vec<u8>) =
         only(control.query(&format!("SHOW CREATE TABLE {}", quote::qualified(schema, table))).await?)?;
     let text =
@@ -32,6 +32,22 @@ impl Definition {
             quote::qualified(schema, table),
             self.items.join(", "),
             self.options
+        )
+    }
+
+    /// A temporary table that stores and refuses the same rows. It can have no full-text index or tablespace.
+    pub fn create_temporary(&self, schema: &str, table: &str) -> String {
+        let items: Vec<&str> =
+            self.items.iter().map(String::as_str).filter(|item| !item.starts_with("FULLTEXT ")).collect();
+        let options = self.options.split(' ').take_while(|option| !option.starts_with("COMMENT"));
+        let kept: Vec<&str> = options
+            .filter(|option| option.starts_with("CHARSET=") || option.starts_with("COLLATE="))
+            .collect();
+        format!(
+            "CREATE TEMPORARY TABLE {} ({}) ENGINE=InnoDB {}",
+            quote::qualified(schema, table),
+            items.join(", "),
+            kept.join(" ")
         )
     }
 
@@ -72,20 +88,14 @@ pub(super) async fn unique_keys(control: &mut Control, schema: &str, table: &str
     let rows: Vec<mysql_async::Row> = control
         .query(&format!("SHOW INDEX FROM {} WHERE Non_unique = 0", quote::qualified(schema, table)))
         .await?;
-    let parts: Vec<(String, Option<(String, Option<u32>)>)> = rows
-        .iter()
-        .map(|row| {
-            let column: Option<String> = row.get("Column_name").flatten();
-            (
-                row.get("Key_name").unwrap_or_default(),
-                column.map(|column| (column, row.get("Sub_part").flatten())),
-            )
-        })
-        .collect();
-    let key = |parts: &[(String, Option<(String, Option<u32>)>)]| UniqueKey {
-        name: parts[0].0.clone(),
-        parts: parts.iter().map(|(_, part)| part.clone()).collect::<Option<_>>().unwrap_or_default(),
+    let name = |row: &mysql_async::Row| row.get::<String, _>("Key_name").unwrap_or_default();
+    let part = |row: &mysql_async::Row| {
+        Some((row.get::<Option<String>, _>("Column_name")??, row.get("Sub_part").flatten()))
+    };
+    let key = |rows: &[mysql_async::Row]| UniqueKey {
+        name: name(&rows[0]),
+        parts: rows.iter().map(part).collect::<Option<_>>().unwrap_or_default(),
         guard: None,
     };
-    Ok(parts.chunk_by(|first, second| first.0 == second.0).map(key).collect())
+    Ok(rows.chunk_by(|first, second| name(first) == name(second)).map(key).collect())
 }

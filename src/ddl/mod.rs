@@ -15,6 +15,8 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 
+pub use describe::definition;
+
 use crate::catalog::{Catalog, HOME, Layout, ShardId, Table, physical};
 use crate::config::Config;
 use crate::error::{Code, Error, Result};

@@ -9,19 +9,20 @@ use futures::future::BoxFuture;
 
 use super::aggregate::Aggregate;
 use super::eval::KeyPart;
-use super::eval::typing::{domain, merged};
+use super::eval::typing::merged;
 use super::kept::{Kept, Share};
+use super::merge_join::MergeJoin;
 use super::rowwise::{Limit, Rowwise, Step};
 use super::scan::Scan;
 use super::sort::{Input, Sort};
 use super::union::{Recursive, Union};
-use super::{Executor, Operator, Program, window};
+use super::{Executor, Operator, Program};
 use crate::catalog::{Catalog, HOME};
 use crate::error::{Error, Result};
 use crate::planner::DistributedPlan;
 use crate::planner::expr::{ColumnId, Expr};
 use crate::planner::placement::Placement;
-use crate::planner::plan::{self, Amount, FrameEdge, Plan, Slot, SortKey, View, WindowFunction, ids};
+use crate::planner::plan::{self, Amount, Distribution, JoinKind, Plan, Slot, SortKey, View, ids};
 use crate::planner::render::{self, Dialect, Sql, Tables};
 use crate::settings::Setting;
 use crate::shard::Outfit;
@@ -67,7 +68,7 @@ impl Schema {
             .ok_or_else(|| Error::internal("a plan reads a column that its input lacks"))
     }
 
-    fn positions(&self, ids: &[ColumnId]) -> Result<Vec<usize>> {
+    pub fn positions(&self, ids: &[ColumnId]) -> Result<Vec<usize>> {
         ids.iter().map(|id| self.position(*id)).collect()
     }
 
@@ -178,6 +179,8 @@ impl Compiler<'_> {
             }
             .boxed(),
             Plan::Sort { input, keys, merges } => self.sort(input, keys, *merges, wanted).boxed(),
+            Plan::Join(join) if join.distribution == Distribution::Merge => self.merge_join(join).boxed(),
+            Plan::Join(join) if matches!(join.right, Plan::JsonTable { .. }) => self.expansion(join).boxed(),
             Plan::Join(join) => self.join(join).boxed(),
             Plan::Aggregate(aggregate) => self.aggregate(aggregate).boxed(),
             Plan::Window(window) => self.window(window).boxed(),
@@ -239,7 +242,7 @@ impl Compiler<'_> {
         self.project(input, &wanted.iter().map(|id| (*id, Expr::Column(*id))).collect::<Vec<_>>()).await
     }
 
-    async fn sort(
+    pub async fn sort(
         &mut self,
         input: &Plan,
         keys: &[SortKey],
@@ -259,6 +262,39 @@ impl Compiler<'_> {
             operator: Arc::new(Sort { input, keys: self.sort_keys(keys, &schema).await?, wanted }),
             schema,
         })
+    }
+
+    async fn merge_join(&mut self, join: &plan::Join) -> Result<Compiled> {
+        let (left, right) = (self.compile(&join.left, None).await?, self.compile(&join.right, None).await?);
+        let keys = join
+            .on
+            .first()
+            .and_then(Expr::as_column_equality)
+            .ok_or_else(|| Error::internal("a merge join has no key"))?;
+        let (left_key, right_key, schema) = (
+            left.schema.position(keys.0)?,
+            right.schema.position(keys.1)?,
+            left.schema.beside(&right.schema),
+        );
+        let (right_width, keeps_unmatched) = (right.schema.0.len(), join.kind == JoinKind::Left);
+        Ok(Compiled {
+            operator: Arc::new(MergeJoin {
+                left: left.operator,
+                right: right.operator,
+                left_key,
+                right_key,
+                right_width,
+                keeps_unmatched,
+            }),
+            schema,
+        })
+    }
+
+    async fn expansion(&mut self, join: &plan::Join) -> Result<Compiled> {
+        let Compiled { operator: input, schema } = self.compile(&join.left, None).await?;
+        let table = self.delegate_table(&join.right, &schema).await?;
+        let schema = schema.beside(&Schema::new(join.right.columns(), table.types[1..].iter().cloned()));
+        Ok(Compiled { operator: Arc::new(Rowwise { input, step: Step::Expand(table) }), schema })
     }
 
     async fn aggregate(&mut self, aggregate: &plan::Aggregate) -> Result<Compiled> {
@@ -285,72 +321,7 @@ impl Compiler<'_> {
         })
     }
 
-    async fn window(&mut self, plan: &plan::Window) -> Result<Compiled> {
-        let partition = plan.partition.iter().map(|id| SortKey { column: *id, descending: false });
-        let keys: Vec<SortKey> = partition.chain(plan.order.iter().copied()).collect();
-        let Compiled { operator: input, schema } = if keys.is_empty() {
-            self.compile(&plan.input, None).await?
-        } else {
-            self.sort(&plan.input, &keys, false, None).await?
-        };
-        let (mut calls, mut output) = (Vec::new(), schema.clone());
-        for (id, call) in &plan.calls {
-            let (function, kind) = self.window_function(&call.function, &schema).await?;
-            let [start, end] = [&call.frame.start, &call.frame.end]
-                .map(|edge| frame_edge(edge, plan.order.first(), &schema));
-            calls.push(window::Call { function, start: start?, end: end? });
-            output.0.push((*id, kind));
-        }
-        let (partition, order) =
-            (self.group_keys(&plan.partition, &schema).await?, self.sort_keys(&plan.order, &schema).await?);
-        Ok(Compiled {
-            operator: Arc::new(window::Window { input, width: schema.0.len(), partition, order, calls }),
-            schema: output,
-        })
-    }
-
-    async fn window_function(
-        &mut self,
-        function: &WindowFunction,
-        schema: &Schema,
-    ) -> Result<(window::Function, Type)> {
-        use window::Function;
-        let (count, share) = (Type::of(Kind::Unsigned), Type::of(Kind::Double));
-        Ok(match function {
-            WindowFunction::RowNumber => (Function::RowNumber, count),
-            WindowFunction::Rank => (Function::Rank, count),
-            WindowFunction::DenseRank => (Function::DenseRank, count),
-            WindowFunction::Ntile(buckets) => (Function::Ntile(*buckets), count),
-            WindowFunction::PercentRank => (Function::PercentRank, share),
-            WindowFunction::CumeDist => (Function::CumeDist, share),
-            WindowFunction::Nth { value, position } => {
-                let (at, from) = (schema.position(*value)?, schema.type_of(*value)?);
-                let kind = self.merged_type(&[from]).await?;
-                (Function::Nth(*position, self.converter(&[(at, from)], std::slice::from_ref(&kind))?), kind)
-            }
-            WindowFunction::Shift { value, distance, default } => {
-                let operands = schema.positions(&[*value].into_iter().chain(*default).collect::<Vec<_>>())?;
-                let operands: Vec<(usize, &Type)> =
-                    operands.into_iter().map(|at| (at, &schema.0[at].1)).collect();
-                let kind =
-                    self.merged_type(&operands.iter().map(|(_, kind)| *kind).collect::<Vec<_>>()).await?;
-                (
-                    Function::Shift(
-                        *distance,
-                        self.converter(&operands, &vec![kind.clone(); operands.len()])?,
-                    ),
-                    kind,
-                )
-            }
-            WindowFunction::Aggregate(call) => {
-                let accumulator = self.accumulator(call, schema).await?;
-                let kind = accumulator.result.clone();
-                (Function::Aggregate(Box::new(accumulator)), kind)
-            }
-        })
-    }
-
-    async fn merged_type(&mut self, types: &[&Type]) -> Result<Type> {
+    pub async fn merged_type(&mut self, types: &[&Type]) -> Result<Type> {
         match types.iter().try_fold(Type::of(Kind::Null), |all, kind| merged(&all, kind)) {
             Some(kind) => Ok(kind),
             None => self.union_type(types).await,
@@ -430,24 +401,4 @@ impl Compiler<'_> {
             schema,
         })
     }
-}
-
-fn frame_edge(edge: &FrameEdge, order: Option<&SortKey>, schema: &Schema) -> Result<window::Edge> {
-    Ok(match (edge, order) {
-        (FrameEdge::Unbounded, _) => window::Edge::Unbounded,
-        (FrameEdge::Rows(distance), _) => window::Edge::Rows(*distance),
-        (FrameEdge::Value(bound), Some(order)) => {
-            let domain = domain(schema.type_of(order.column)?, schema.type_of(*bound)?);
-            let form = domain
-                .ok_or_else(|| Error::unsupported("a RANGE frame over this type across partitions"))?
-                .plain_form();
-            window::Edge::Value {
-                key: schema.position(order.column)?,
-                bound: schema.position(*bound)?,
-                form,
-                descending: order.descending,
-            }
-        }
-        _ => window::Edge::Peers,
-    })
 }

@@ -14,6 +14,7 @@ mod gather;
 mod join;
 mod kept;
 mod memory;
+mod merge_join;
 mod rowwise;
 mod scan;
 mod sort;

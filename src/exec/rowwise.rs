@@ -1,4 +1,4 @@
-//! The operators that hold nothing back: filter, projection and limit.
+//! The operators that hold nothing back: filter, projection, `JSON_TABLE` and limit.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use async_stream::try_stream;
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
 
-use super::eval::{Evaluator, Predicate};
+use super::eval::{Delegate, Evaluator, Predicate};
 use super::gather::opened;
 use super::{Context, Lane, Operator};
 use crate::error::Result;
@@ -15,6 +15,8 @@ use crate::planner::plan::Amount;
 pub(super) enum Step {
     Filter(Predicate),
     Project(Evaluator),
+    /// Joins each row with its `JSON_TABLE`.
+    Expand(Delegate),
 }
 
 pub(super) struct Rowwise {
@@ -31,6 +33,7 @@ impl Operator for Rowwise {
                 while let Some(batch) = input.try_next().await? {
                     let batch = match &operator.step {
                         Step::Project(evaluator) => evaluator.evaluate(&context, &batch).await?,
+                        Step::Expand(table) => table.expand(&context, &batch).await?,
                         Step::Filter(predicate) => batch.keep(&predicate.select(&context, &batch).await?),
                     };
                     if batch.rows > 0 {

@@ -2,6 +2,7 @@
 //! disappears with the spool.
 
 use std::fs::File;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Context, Lane, Reservation};
 use crate::error::{Code, Error, Result};
-use crate::value::{BATCH_ROWS, Batch, Column};
+use crate::value::{BATCH_ROWS, Batch, Column, Value};
 
 /// Smaller batches are joined before they are written.
 const CHUNK_BYTES: usize = 48 << 10;
@@ -108,11 +109,15 @@ impl Spool {
         )
     }
 
-    pub fn chunk_rows(&self) -> impl Iterator<Item = usize> {
-        self.chunks.iter().map(|chunk| match chunk {
-            Chunk::Held(batch) => batch.rows,
-            Chunk::Written { rows, .. } => *rows,
-        })
+    pub fn cursor(self: &Arc<Self>) -> Cursor {
+        let ends = self.chunks.iter().scan(
+            0,
+            |end, (Chunk::Held(Batch { rows, .. }) | Chunk::Written { rows, .. })| {
+                *end += rows;
+                Some(*end)
+            },
+        );
+        Cursor { spool: self.clone(), ends: ends.collect(), loaded: 0..0, batch: Batch::default() }
     }
 
     pub fn chunk_count(&self) -> usize {
@@ -143,6 +148,50 @@ impl Spool {
             }
         }
         .boxed()
+    }
+}
+
+/// Reads rows of a spool by number, keeping the last chunk.
+#[derive(Clone)]
+pub(super) struct Cursor {
+    spool: Arc<Spool>,
+    /// Where each chunk ends.
+    ends: Arc<[usize]>,
+    loaded: Range<usize>,
+    batch: Batch,
+}
+
+impl Cursor {
+    pub fn rows(&self) -> usize {
+        self.spool.rows
+    }
+
+    pub fn at(&mut self, row: usize) -> Result<(&[Arc<Column>], usize)> {
+        if !self.loaded.contains(&row) {
+            let chunk = self.ends.partition_point(|end| *end <= row);
+            self.batch = self.spool.chunk(chunk)?;
+            self.loaded = self.ends[chunk] - self.batch.rows..self.ends[chunk];
+        }
+        Ok((&self.batch.columns, row - self.loaded.start))
+    }
+
+    pub fn value(&mut self, row: usize, column: usize) -> Result<Value<'_>> {
+        self.at(row).map(|(columns, row)| columns[column].get(row))
+    }
+
+    /// The first row of `rows` whose value fails `test`.
+    pub fn skip_while(
+        &mut self,
+        rows: Range<usize>,
+        column: usize,
+        test: impl Fn(&Value) -> bool,
+    ) -> Result<usize> {
+        for row in rows.clone() {
+            if !test(&self.value(row, column)?) {
+                return Ok(row);
+            }
+        }
+        Ok(rows.end)
     }
 }
 

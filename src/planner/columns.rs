@@ -10,12 +10,18 @@ use crate::value::Coercibility;
 struct Facts {
     origin: Option<(Arc<Table>, usize)>,
     label: Option<String>,
+    sorts_like: Option<ColumnId>,
     hides_digits: bool,
     coercibility: Coercibility,
 }
 
-const UNKNOWN: Facts =
-    Facts { origin: None, label: None, hides_digits: false, coercibility: Coercibility::Column };
+const UNKNOWN: Facts = Facts {
+    origin: None,
+    label: None,
+    sorts_like: None,
+    hides_digits: false,
+    coercibility: Coercibility::Column,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Columns(Vec<Facts>);
@@ -57,6 +63,16 @@ impl Columns {
 
     pub fn set_label(&mut self, id: ColumnId, label: &str) {
         self.0[id.0 as usize].label.get_or_insert_with(|| label.to_owned());
+    }
+
+    /// MIN and MAX pick an ENUM by its text, but ORDER BY then sorts their results by position.
+    pub fn sort_like(&mut self, id: ColumnId, model: ColumnId) {
+        self.0[id.0 as usize].sorts_like = Some(model);
+    }
+
+    /// The members of the ENUM whose order the column has, although it is a string.
+    pub fn sort_labels(&self, id: ColumnId) -> Option<Vec<String>> {
+        self.origin(self.facts(id).sorts_like?).filter(|(_, column)| column.base_type() == "enum")?.1.labels()
     }
 
     /// How EXPLAIN names it.

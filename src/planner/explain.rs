@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::DistributedPlan;
 use super::expr::{ColumnId, Expr};
 use super::placement::Placement;
-use super::plan::{Distribution, Join, JoinKind, Plan, SortKey, View};
+use super::plan::{AggregateCall, AggregateFunction, Distribution, Join, JoinKind, Plan, SortKey, View};
 use super::render::{self, Dialect, Sql, Tables};
 use super::{Analysis, Destination};
 use crate::catalog::{Catalog, Layout, Table};
@@ -116,6 +116,15 @@ impl Printer<'_> {
         )
     }
 
+    fn call(&self, call: &AggregateCall) -> Sql {
+        let function = if call.function == AggregateFunction::SumCounts {
+            AggregateFunction::Sum
+        } else {
+            call.function.clone()
+        };
+        render::aggregate_call(&AggregateCall { function, ..call.clone() }, &|id| self.label(id))
+    }
+
     fn line(&mut self, depth: usize, text: String) {
         self.lines.push(format!("{}{text}", "  ".repeat(depth)));
     }
@@ -131,13 +140,7 @@ impl Printer<'_> {
             }
             Plan::Join(join) => self.join(join),
             Plan::Aggregate(aggregate) => {
-                let calls = self.list(
-                    aggregate
-                        .calls
-                        .iter()
-                        .map(|(_, call)| render::aggregate_call(call, &|id| self.label(id))),
-                    ", ",
-                );
+                let calls = self.list(aggregate.calls.iter().map(|(_, call)| self.call(call)), ", ");
                 format!(
                     "{}HashAgg(group={}, calls={calls})",
                     if aggregate.partial { "Partial" } else { "" },
@@ -161,7 +164,10 @@ impl Printer<'_> {
             Plan::Recursive(recursive) => format!("RecursiveUnion(distinct={})", recursive.distinct),
             Plan::Share(share) => format!("ShareOuter(keys={})", self.labels(&share.keys)),
             Plan::Kept { columns, .. } => format!("KeptRows(columns={})", self.labels(columns)),
-            Plan::OneRow | Plan::Scan(_) | Plan::JsonTable { .. } => "Values".to_owned(),
+            Plan::JsonTable { document, .. } => {
+                format!("JsonTable(document={})", self.expressions([document], ""))
+            }
+            Plan::OneRow | Plan::Scan(_) => "Values".to_owned(),
         };
         self.line(depth, text);
         for input in plan.inputs() {
@@ -186,9 +192,12 @@ impl Printer<'_> {
         };
         let (left, right) = (join.left.column_set(), join.right.column_set());
         let hashed = conditions.iter().any(|condition| condition.as_join_key(&left, &right).is_some());
-        let distribution =
-            if hashed && join.distribution == Distribution::Shuffle { "shuffle" } else { "broadcast" };
-        let name = if hashed { "HashJoin" } else { "NestedLoopJoin" };
+
+        let (name, distribution) = match join.distribution {
+            Distribution::Merge => ("MergeJoin", "shuffle"),
+            Distribution::Shuffle if hashed => ("HashJoin", "shuffle"),
+            _ => (if hashed { "HashJoin" } else { "NestedLoopJoin" }, "broadcast"),
+        };
         format!(
             "{name}(type={kind}, distribution={distribution}, condition={})",
             self.expressions(&conditions, " AND ")

@@ -41,8 +41,8 @@ pub struct Analysis {
     pub references: Vec<Reference>,
     pub literals: LiteralUses,
     pub lock: Option<String>,
-    pub counts_found_rows: bool,
-    pub has_limit: bool,
+    counts_found_rows: bool,
+    has_limit: bool,
     /// None if no shard could run it as written: it reads a view, or has a FULL JOIN.
     pub route: Option<Route>,
 }
@@ -53,6 +53,8 @@ pub struct DistributedPlan {
     pub outputs: Vec<ColumnId>,
     pub columns: Columns,
     pub lock: Option<String>,
+    /// With SQL_CALC_FOUND_ROWS the plan gives all rows, to be counted, and this is the offset and count to send.
+    pub deferred_limit: Option<(Amount, Amount)>,
 }
 
 /// What the choice of a plan depends on, besides the statement.
@@ -60,6 +62,7 @@ pub struct Circumstances<'a> {
     pub catalog: &'a Catalog,
     pub sizes: &'a TableSizes,
     pub broadcast_join_rows: u64,
+    pub memory_limit: u64,
     /// The session's `sql_select_limit`.
     pub select_limit: Option<u64>,
 }
@@ -105,9 +108,19 @@ impl Analysis {
         if let Some(limit) = circumstances.select_limit.filter(|_| !self.has_limit) {
             plan = plan.limit(Amount::default(), Amount::fixed(limit));
         }
+        let (plan, deferred_limit) = match plan {
+            Plan::Limit { input, offset, count } if self.counts_found_rows => (*input, Some((offset, count))),
+            whole => (whole, None),
+        };
         let mut columns = self.columns.clone();
         let root = distribute::distribute(plan, circumstances, &mut columns)?;
         let root = rules::prune_columns(root, &self.outputs);
-        Ok(DistributedPlan { root, outputs: self.outputs.clone(), columns, lock: self.lock.clone() })
+        Ok(DistributedPlan {
+            root,
+            outputs: self.outputs.clone(),
+            columns,
+            lock: self.lock.clone(),
+            deferred_limit,
+        })
     }
 }

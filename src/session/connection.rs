@@ -95,15 +95,11 @@ impl Session {
             collation: own.id() as u8,
             client_host: host,
         };
-        let password_of = |name: &str| {
-            proxy
-                .config
-                .users
-                .iter()
-                .find(|user| user.name.get_ref() == name)
-                .map(|user| user.password.expose())
-        };
+        let password_of = |name: &str| proxy.config.user(name).map(|user| user.password.expose());
         let client = login(reader, &mut self.reply, &greeting, password_of).await?;
+        if !proxy.config.user(&client.user).is_some_and(|user| user.admin) {
+            return Err(Error::unsupported("users with limited rights; set admin = true for this user"));
+        }
 
         let is_there =
             |name: &CollationName| name.is_known() && !(server.is_mariadb() && name.name().contains("0900"));
@@ -204,8 +200,14 @@ impl Session {
     async fn other_command(&mut self, kind: u8, body: &[u8]) -> Result<()> {
         match kind {
             command::PREPARE => return self.prepare(body).await,
-            command::CLOSE_STATEMENT => return Ok(self.close_prepared(Fields(body))),
-            command::SEND_LONG_DATA => return Ok(self.add_long_data(Fields(body))),
+            command::CLOSE_STATEMENT => {
+                self.close_prepared(Fields(body));
+                return Ok(());
+            }
+            command::SEND_LONG_DATA => {
+                self.add_long_data(Fields(body));
+                return Ok(());
+            }
             command::INIT_DB => return self.use_database(&self.syntax.charset.decode(body)).await,
             command::RESET_STATEMENT => self.reset_prepared(Fields(body))?,
             command::PING => {}

@@ -28,6 +28,9 @@ const CLOCKS: [&str; 12] = [
     "UTC_TIMESTAMP",
     "UNIX_TIMESTAMP",
 ];
+/// Calls that drivers make as they connect. Any other could be a stored function.
+const TABLELESS: [&str; 9] =
+    ["VERSION", "DATABASE", "SCHEMA", "LAST_INSERT_ID", "CAST", "CHAR", "CONCAT", "CONVERT_TZ", "SLEEP"];
 const LOCK_FUNCTIONS: [&str; 5] =
     ["GET_LOCK", "RELEASE_LOCK", "RELEASE_ALL_LOCKS", "IS_FREE_LOCK", "IS_USED_LOCK"];
 /// Values that only the proxy knows. A statement reads them through a user variable of the proxy's.
@@ -51,6 +54,7 @@ pub(super) struct Needs {
     pub calls_procedure: bool,
     /// It has a FROM or calls something, and so belongs in the transaction.
     pub may_touch_tables: bool,
+    pub has_from: bool,
     own_values: Vec<(Span, &'static str)>,
     schema_tables: Vec<information_schema::Reference>,
 }
@@ -75,6 +79,8 @@ impl Needs {
                         || statement.is(index.wrapping_sub(1), "INTO");
                 }
                 TokenKind::SystemVariable => {
+                    // Shards may differ in it.
+                    needs.is_volatile = true;
                     let name = statement.name(index).unwrap_or_default().to_lowercase();
                     let name = name.trim_start_matches("session.").trim_start_matches("local.");
                     needs.last_insert_id |= matches!(name, "last_insert_id" | "identity");
@@ -100,7 +106,9 @@ impl Needs {
     fn add_word(&mut self, statement: &Statement, index: usize) -> Result<()> {
         let is_call = statement.is(index + 1, "(");
         let has_no_arguments = is_call && statement.is(index + 2, ")");
-        self.may_touch_tables |= is_call || statement.is(index, "FROM");
+        self.has_from |= statement.is(index, "FROM");
+        self.may_touch_tables |= self.has_from
+            || is_call && !statement.is_any(index, &CLOCKS) && !statement.is_any(index, &TABLELESS);
         self.reads_clock |= statement.is_any(index, &CLOCKS);
         self.locks |= statement.is(index, "SHARE") && statement.is_any(index.wrapping_sub(1), &["FOR", "IN"])
             || statement.is(index, "FOR") && statement.is(index + 1, "UPDATE");
@@ -131,6 +139,17 @@ impl Needs {
     /// Whether the statement has to be rewritten before anything else is done with it.
     pub fn has_substitutions(&self) -> bool {
         !self.own_values.is_empty() || !self.schema_tables.is_empty()
+    }
+
+    /// An assignment for each row would happen on several connections, each with variables of its own.
+    pub fn refuse_assignments(&self) -> Result<()> {
+        if self.assigns {
+            Err(Error::unsupported(
+                "assigning a variable or LAST_INSERT_ID() in a query that spans partitions",
+            ))
+        } else {
+            Ok(())
+        }
     }
 
     pub fn variables(&self) -> &[String] {

@@ -36,6 +36,9 @@ impl Session {
         match &shape.handling {
             Handling::Query(analysis) => Box::pin(self.run_planned(request, analysis, &shape.needs)).await,
             Handling::Change(change) => Box::pin(self.change(request, change, &shape.needs)).await,
+            Handling::SelectInto(clause) => {
+                Box::pin(self.select_into(&request.statement, clause.clone())).await
+            }
             Handling::AtHome { access, refusal } => {
                 match (self.relay_home(request, *access, &shape.needs).await, refusal) {
                     // A sharded table has no twin on the home shard, so a statement that really reads one fails.
@@ -67,7 +70,6 @@ impl Session {
             self.state.warnings.clear();
         }
         match &word[..] {
-            b"" => std::future::ready(Ok(self.send_ok(&Outcome::default()))).boxed(),
             b"BEGIN" | b"COMMIT" | b"ROLLBACK" | b"SAVEPOINT" | b"RELEASE" => {
                 self.control_transaction(statement).boxed()
             }
@@ -129,9 +131,13 @@ impl Session {
         if statement.is(0, "HELP") {
             return self.relay_home(request, Access::Read, &Needs::default()).await;
         }
-        // No table is ever locked.
-        if statement.is(0, "UNLOCK") && cursor.eat_any(&["TABLES", "TABLE"]).is_some() && cursor.is_done() {
-            return Ok(self.send_ok(&Outcome::default()));
+        // A comment alone does nothing, and no table is ever locked.
+        if (statement.tokens.is_empty()
+            || statement.is(0, "UNLOCK") && cursor.eat_any(&["TABLES", "TABLE"]).is_some())
+            && cursor.is_done()
+        {
+            self.send_ok(&Outcome::default());
+            return Ok(());
         }
         let words = statement.excerpt(
             0..if statement.is_any(0, &["LOCK", "LOAD"]) { 2.min(statement.tokens.len()) } else { 1 },

@@ -40,12 +40,13 @@ impl Session {
         self.check_on_prototypes(statement).await?;
         let (analysis, destinations) = match (&shape.handling, shape.destination(statement)) {
             (Handling::AtHome { refusal: Some(refusal), .. }, _) => return Err(refusal.clone()),
+            (Handling::SelectInto(_), _) => return Err(Error::unsupported("EXPLAIN of SELECT … INTO")),
             (Handling::AtHome { .. }, _) => {
                 let tables = prototype::tables_named(statement, &self.catalog, self.database())
                     .map(|table| (&**table, Vec::new()));
                 return Ok(vec![explain_routed(statement, tables.collect(), 1)]);
             }
-            (Handling::Query(analysis), Some((destination, _))) => (analysis, vec![destination]),
+            (Handling::Query(analysis), Some((destination, _))) => (&**analysis, vec![destination]),
             (Handling::Query(analysis), None) => {
                 let sizes = self.proxy.meta.sizes.of(&analysis.joined_tables(), &self.catalog).await;
                 return Ok(self.distribute(analysis, &sizes, self.select_limit())?.explain(statement));

@@ -59,9 +59,9 @@ pub(super) fn reference(statement: &Statement, index: usize, database: Option<&s
     let is_schema = |name: &str| name.eq_ignore_ascii_case("information_schema");
     let qualified =
         statement.is_name(index) && statement.is(index + 1, ".") && is_schema(&statement.name(index)?);
-    if !qualified
-        && !(database.is_some_and(is_schema) && statement.is_any(index.wrapping_sub(1), &["FROM", "JOIN"]))
-    {
+    let unqualified =
+        database.is_some_and(is_schema) && statement.is_any(index.wrapping_sub(1), &["FROM", "JOIN"]);
+    if !qualified && !unqualified {
         return None;
     }
     let end = index + if qualified { 3 } else { 1 };
@@ -87,9 +87,10 @@ impl Session {
             return Ok(Edit::new(reference.span.clone(), " "));
         };
         let mut control = self.proxy.meta.cluster[HOME].control().await?;
-        let columns: Vec<(String, String, String, String, Option<String>, String)> =
+        let columns: Vec<mysql_async::Row> =
             control.query(&format!("SHOW COLUMNS FROM information_schema.{table}")).await?;
-        let has_tables = columns.iter().any(|(name, ..)| name == "TABLE_NAME");
+        let columns: Vec<String> = columns.iter().filter_map(|row| row.get(0)).collect();
+        let has_tables = columns.iter().any(|name| name == "TABLE_NAME");
         let text = |text: &str| quote::portable(text.as_bytes());
 
         // Single and broadcast tables are listed where they really lie.
@@ -119,7 +120,7 @@ impl Session {
                 ));
             }
         }
-        let item = |(name, ..): &(String, String, String, String, Option<String>, String)| match &name[..] {
+        let item = |name: &String| match &name[..] {
             _ if renamed.is_empty() => quote::name(name),
             _ if name.ends_with("_SCHEMA") || name == "SCHEMA_NAME" => {
                 format!("CAST(CASE {name}{renamed} ELSE {name} END AS CHAR(64)) AS {name}")

@@ -4,6 +4,7 @@
 //! 2. One whose sharded tables are each pinned to a partition, all on one shard, is spliced and relayed.
 //! 3. Any other query is planned and run by the executor; any other write is split or staged.
 
+mod assign;
 mod cache;
 mod connection;
 mod context;

@@ -12,6 +12,7 @@ use super::{Request, Session};
 use crate::catalog::{HOME, Table};
 use crate::error::{Code, Error, Result};
 use crate::exec::{Context, Lane, Program};
+use crate::planner::plan::Amount;
 use crate::planner::{Analysis, Circumstances, DistributedPlan, TableSizes, prototype};
 use crate::settings::{Setting, Settings};
 use crate::shard::Outfit;
@@ -24,6 +25,7 @@ pub(super) struct Planned {
     header: Vec<ColumnDefinition>,
     encoder: RowEncoder,
     program: Program,
+    deferred_limit: Option<(Amount, Amount)>,
     /// What the order of its joins was chosen by.
     joined: Vec<Arc<Table>>,
     sizes: TableSizes,
@@ -65,12 +67,19 @@ impl Session {
         let mut running =
             self.start_query(&planned.program, statement, outfit, analysis.lock.is_some()).await?;
         running.deadline = self.time_limit(statement).map(|limit| (started + limit).into());
+        let shown = planned.deferred_limit.as_ref().map_or(0..u64::MAX, |(offset, count)| {
+            offset.value(statement)..offset.plus(count).value(statement)
+        });
         let sent = async {
             // An error before the first row replaces the whole result, as in MySQL.
             let (mut next, mut rows) = (self.next_batch(&mut running).await?, 0);
             self.reply.header(&planned.header);
             while let Some(batch) = next {
-                planned.encoder.send(&batch, &mut self.reply).await?;
+                let within = |bound: u64| bound.saturating_sub(rows).min(batch.rows as u64) as usize;
+                planned
+                    .encoder
+                    .send(&batch.slice(within(shown.start)..within(shown.end)), &mut self.reply)
+                    .await?;
                 rows += batch.rows as u64;
                 next = self.next_batch(&mut running).await?;
             }
@@ -112,11 +121,13 @@ impl Session {
         sizes: &TableSizes,
         select_limit: Option<u64>,
     ) -> Result<DistributedPlan> {
-        let broadcast_join_rows = self.proxy.config.executor.broadcast_join_rows;
+        let config = &self.proxy.config.executor;
+        let (broadcast_join_rows, memory_limit) = (config.broadcast_join_rows, config.memory_limit.as_u64());
         analysis.distribute(&Circumstances {
             catalog: &self.catalog,
             sizes,
             broadcast_join_rows,
+            memory_limit,
             select_limit,
         })
     }
@@ -155,21 +166,18 @@ impl Session {
         {
             return Ok(planned);
         }
-        if needs.assigns {
-            return Err(Error::unsupported(
-                "assigning a variable or LAST_INSERT_ID() in a query that spans partitions",
-            ));
-        }
+        needs.refuse_assignments()?;
+
         let header = self.header(request).await?;
-        if analysis.counts_found_rows {
-            return Err(Error::unsupported("SQL_CALC_FOUND_ROWS in a query that spans partitions"));
-        }
         let joined = analysis.joined_tables();
         let sizes = meta.sizes.of(&joined, &self.catalog).await;
         let plan = self.distribute(analysis, &sizes, self.select_limit())?;
         let program = self.proxy.executor.compile(&plan, statement, &self.catalog, outfit).await?;
         let encoder = RowEncoder::new(&header, &program.types, request.protocol())?;
-        Ok(self.proxy.plans.insert(&self.key, Planned { header, encoder, program, joined, sizes }))
+        Ok(self.proxy.plans.insert(
+            &self.key,
+            Planned { header, encoder, program, deferred_limit: plan.deferred_limit, joined, sizes },
+        ))
     }
 
     /// Runs the query on the empty prototypes. MySQL checks it, and describes its columns just as it would

@@ -12,9 +12,10 @@ use crate::error::{Code, Error, Result};
 use crate::planner::prototype;
 use crate::settings::Settings;
 use crate::shard::Prepared;
-use crate::sql::{Literal, OwnedStatement, Placeholders, Statement, Syntax, TokenKind};
+use crate::sql::{Literal, OwnedStatement, Placeholders, Span, Statement, Syntax, TokenKind};
+use crate::value::{Charset, Decimal};
 use crate::wire::binary::{Arguments, Bindings};
-use crate::wire::{Fields, Outcome};
+use crate::wire::{ColumnDefinition, Fields, Outcome};
 
 /// MySQL's default `max_prepared_stmt_count`, here for each session.
 const MAX_STATEMENTS: usize = 16_382;
@@ -38,7 +39,7 @@ const OWN: [&str; 14] = [
 
 pub(super) struct PreparedStatement {
     text: Arc<OwnedStatement>,
-    parameters: usize,
+    described: Arc<Prepared>,
     bindings: Bindings,
     /// Its unqualified names stay in the database in which it was prepared.
     database: Option<String>,
@@ -56,6 +57,17 @@ fn unknown(name: impl std::fmt::Display, command: &str) -> Error {
     )
 }
 
+/// Where MySQL expects a number, it reads a string parameter as one. A string literal would compare as a DOUBLE.
+fn fit(value: &mut Literal, parameter: &ColumnDefinition) {
+    if let Literal::Text(text) = value
+        && parameter.value_type().kind.is_exact()
+        && let Some(number) = Decimal::parse(text)
+    {
+        let whole = number.to_int().filter(|whole| number.scale() == 0 && i64::try_from(*whole).is_ok());
+        *value = whole.map_or(Literal::Decimal(number), Literal::Int);
+    }
+}
+
 fn check_count(count: usize) -> Result<()> {
     let message = "Can't create more than max_prepared_stmt_count statements (current value: 16382)";
     if count < MAX_STATEMENTS { Ok(()) } else { Err(Error::new(Code::TOO_MANY_STATEMENTS, message)) }
@@ -69,10 +81,10 @@ impl Session {
         self.state.statements_prepared = self.state.statements_prepared.wrapping_add(1);
         self.update_status();
         self.reply.prepared(self.state.statements_prepared, &described.parameters, &described.columns);
-        let (parameters, database) = (described.parameters.len(), self.database().map(str::to_owned));
+        let database = self.database().map(str::to_owned);
         let statement = PreparedStatement {
             text: Arc::new(text),
-            parameters,
+            described,
             bindings: Bindings::default(),
             database,
             is_too_long: false,
@@ -84,7 +96,9 @@ impl Session {
     /// Has MySQL check a statement and describe it. Some drivers prepare for every query, so this is cached.
     async fn describe(&mut self, statement: &Statement<'_>) -> Result<Arc<Prepared>> {
         self.refresh_catalog();
-        if statement.is_any(0, &OWN) {
+        if statement.is_any(0, &OWN)
+            && !(statement.is(0, "SHOW") && statement.is_any(1, &["WARNINGS", "ERRORS"]))
+        {
             return Ok(Arc::new(Prepared {
                 parameters: vec![self.text_column("?", 0); placeholders(statement)],
                 columns: Vec::new(),
@@ -134,7 +148,7 @@ impl Session {
         // A cursor is not opened; the client sees that in the status, and reads the rows at once.
         fields
             .bytes(5)
-            .and_then(|_| prepared.bindings.bind(prepared.parameters, fields, arguments))
+            .and_then(|_| prepared.bindings.bind(prepared.described.parameters.len(), fields, arguments))
             .ok_or_else(Error::malformed_packet)?;
         if prepared.is_too_long {
             return Err(Error::new(
@@ -142,6 +156,11 @@ impl Session {
                 "A parameter sent as long data is longer than 'max_allowed_packet' bytes",
             ));
         }
+        arguments
+            .values
+            .iter_mut()
+            .zip(&prepared.described.parameters)
+            .for_each(|(value, wanted)| fit(value, wanted));
         let text = prepared.text.clone();
         let statement = Statement { parameters: &arguments.values, ..text.get().without_terminator() };
         let request = Request::new(statement, Some(arguments));
@@ -234,7 +253,7 @@ impl Session {
     }
 
     /// A literal, or the value of a user variable.
-    fn operand(&self, statement: &Statement, item: crate::sql::Span) -> Result<Literal<'static>> {
+    fn operand(&self, statement: &Statement, item: Span) -> Result<Literal<'static>> {
         if statement.kind(item.start) != Some(TokenKind::UserVariable) || item.len() != 1 {
             return statement
                 .constant(item.clone())
@@ -250,7 +269,7 @@ impl Session {
         let value = value.get();
         Ok(match (value.constant(value.all()), value.all().find_map(|token| value.literal(token))) {
             (None, Some(Literal::Hex(bytes))) => {
-                match crate::value::Charset::named(&String::from_utf8_lossy(&value.source(0)[1..])) {
+                match Charset::named(&String::from_utf8_lossy(&value.source(0)[1..])) {
                     Some(charset) if !value.is(0, "_binary") => {
                         Literal::Text(statement.encode(&charset.decode(&bytes)).into())
                     }

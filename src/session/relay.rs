@@ -54,8 +54,12 @@ impl Session {
         let link: &mut Link = match self.state.transaction.as_mut().filter(|_| needs.may_touch_tables) {
             Some(transaction) => {
                 match access {
-                    Access::Read => transaction.ensure_snapshot(&self.outfit).await?,
-                    Access::LockingRead => {}
+                    Access::Read
+                        if needs.has_from || !request.statement.is_any(0, &["SELECT", "SET", "DO"]) =>
+                    {
+                        transaction.ensure_snapshot(&self.outfit).await?
+                    }
+                    Access::Read | Access::LockingRead => {}
                     Access::Write => {
                         transaction.link(destination.shard, &self.outfit).await?;
                         transaction.note_write(destination.shard, destination.schema.unwrap_or_default());

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::context::{Aftermath, Needs};
-use super::relay::Access;
 use super::{Request, Session};
 use crate::catalog::HOME;
 use crate::error::{Error, Result};
@@ -63,7 +62,7 @@ impl Session {
             .collect::<Result<Vec<_>>>()?
             .concat();
         if names.is_empty() {
-            return self.relay_unparsed(request, Access::Read, needs).await;
+            return self.set_user_variables(request, needs).await;
         }
         let mut link = self.proxy.meta.cluster[HOME].scratch(&self.outfit).await?;
         // Until its settings are known again, the connection must not return to the pool.

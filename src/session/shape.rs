@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Session;
+use super::assign::into_clause;
 use super::context::Needs;
 use super::relay::Access;
 use super::write::ChangeShape;
@@ -10,7 +11,7 @@ use crate::catalog::{HOME, Layout};
 use crate::error::{Code, Error, Result};
 use crate::planner::{self, Analysis, Destination, prototype};
 use crate::sql::parse::{self, Parsed};
-use crate::sql::{Placeholders, Statement};
+use crate::sql::{Placeholders, Span, Statement};
 
 /// Parsing more tokens than this takes long enough to hold up other clients on the same thread.
 const MANY_TOKENS: usize = 5000;
@@ -28,8 +29,10 @@ pub(super) enum Handling {
         access: Access,
         refusal: Option<Error>,
     },
-    Query(Analysis),
+    Query(Box<Analysis>),
     Change(Box<ChangeShape>),
+    /// With the tokens of its INTO clause.
+    SelectInto(Span),
 }
 
 /// Appends the values of these literals, to be part of a key.
@@ -53,9 +56,9 @@ impl Shape {
     /// Where the statement can go whole, if it can.
     pub fn destination(&self, statement: &Statement) -> Option<(Destination<'_>, Access)> {
         let (analysis, access) = match &self.handling {
-            Handling::AtHome { .. } => return None,
+            Handling::AtHome { .. } | Handling::SelectInto(_) => return None,
             Handling::Query(analysis) => {
-                (analysis, if analysis.lock.is_some() { Access::LockingRead } else { Access::Read })
+                (&**analysis, if analysis.lock.is_some() { Access::LockingRead } else { Access::Read })
             }
             Handling::Change(change) => (change.routable()?, Access::Write),
         };
@@ -105,8 +108,8 @@ impl Session {
             Err(refusal) => return Err(self.diagnose(statement, refusal).await),
         };
         let analysis = match &handling {
-            Handling::AtHome { .. } => None,
-            Handling::Query(analysis) => Some(analysis),
+            Handling::AtHome { .. } | Handling::SelectInto(_) => None,
+            Handling::Query(analysis) => Some(&**analysis),
             Handling::Change(change) => change.analysis.as_ref(),
         };
         let tokens: Vec<usize> = literals(statement)
@@ -146,8 +149,11 @@ impl Session {
         if named.all(|table| table.layout == Layout::Broadcast) && !is_own_syntax {
             return Ok(at_home(None));
         }
+        if let Some(clause) = into_clause(statement) {
+            return Ok(Handling::SelectInto(clause));
+        }
         match parse::query(statement, statement.all()).and_then(|parsed| self.analyze(statement, &parsed)) {
-            Ok(analysis) => Ok(Handling::Query(analysis)),
+            Ok(analysis) => Ok(Handling::Query(Box::new(analysis))),
             Err(error) if error.is(Code::TOO_DEEP) || is_own_syntax => Err(error),
             Err(refusal) => Ok(at_home(Some(refusal))),
         }

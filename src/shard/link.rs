@@ -107,7 +107,8 @@ impl Link {
             holds_state,
             is_retired,
         };
-        link.run(b"SET autocommit=1, completion_type=0").await?;
+        // A merge may leave a partition's rows unread for as long as the others take.
+        link.run(b"SET autocommit=1, completion_type=0, net_write_timeout=3600").await?;
         Ok(link)
     }
 

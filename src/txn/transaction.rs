@@ -68,31 +68,19 @@ impl Transaction {
         mode: Mode,
         session_mode: Mode,
     ) -> Transaction {
-        let (
-            xid,
-            branches,
-            first_written_schema,
-            is_spread,
-            has_snapshot,
-            savepoints,
-            savepoints_made,
-            failure,
-        ) = Default::default();
-        let (coordinator, activity, overrides_mode) =
-            (coordinator.clone(), activity.clone(), mode != session_mode);
         Transaction {
-            coordinator,
-            activity,
+            coordinator: coordinator.clone(),
+            activity: activity.clone(),
             mode,
-            overrides_mode,
-            xid,
-            branches,
-            first_written_schema,
-            is_spread,
-            has_snapshot,
-            savepoints,
-            savepoints_made,
-            failure,
+            overrides_mode: mode != session_mode,
+            xid: None,
+            branches: Vec::new(),
+            first_written_schema: None,
+            is_spread: false,
+            has_snapshot: false,
+            savepoints: Vec::new(),
+            savepoints_made: 0,
+            failure: None,
         }
     }
 
@@ -109,6 +97,11 @@ impl Transaction {
             None => Box::pin(self.open(shard, outfit)).await?,
         };
         Ok(&mut self.branches[index].link)
+    }
+
+    /// The connection to a shard, just as the last statement left it.
+    pub fn open_link(&mut self, shard: ShardId) -> Option<&mut Held> {
+        self.branches.iter_mut().map(|branch| &mut branch.link).find(|link| link.shard == shard)
     }
 
     /// The connections to these shards. They are opened in order, so that two statements cannot each hold a

@@ -203,10 +203,8 @@ impl Batch {
     }
 
     pub fn nulls(width: usize, rows: usize) -> Batch {
-        Batch {
-            columns: vec![Arc::new(Column { cells: Cells::Untyped, nulls: vec![true; rows] }); width],
-            rows,
-        }
+        let column = Arc::new(Column { cells: Cells::Untyped, nulls: vec![true; rows] });
+        Batch { columns: vec![column; width], rows }
     }
 
     /// Like [`Batch::take`], for rows in rising order: all of them need no copy.

@@ -7,6 +7,8 @@ mod decimal;
 mod json;
 mod key;
 pub mod temporal;
+#[cfg(test)]
+mod tests;
 mod text;
 mod types;
 

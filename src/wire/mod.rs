@@ -7,6 +7,8 @@ pub mod login;
 mod outcome;
 mod reply;
 mod rows;
+#[cfg(test)]
+mod tests;
 
 pub use column::ColumnDefinition;
 pub use framing::{Fields, MAX_PACKET, PacketReader, PacketWriter, PutField};

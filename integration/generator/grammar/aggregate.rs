@@ -59,7 +59,13 @@ impl Grammar<'_> {
     }
 
     pub(super) fn window_aggregate(&self, kind: Kind, scope: &Scope) -> Sql {
-        self.call(self.dice.pick(window_patterns(kind)), kind, scope)
+        // MySQL's shortcut for MIN and MAX of the ORDER BY column itself is wrong at NULLs and empty frames.
+        let pattern = self
+            .dice
+            .pick(window_patterns(kind))
+            .replace("MIN(~)", "MIN(COALESCE(~, NULL))")
+            .replace("MAX(~)", "MAX(COALESCE(~, NULL))");
+        self.call(&pattern, kind, scope)
     }
 
     fn call(&self, pattern: &str, kind: Kind, scope: &Scope) -> Sql {

@@ -87,7 +87,8 @@ impl Grammar<'_> {
                 sql![left.sql, self.dice.pick(ORDERINGS), quantifier, subquery(&[left.kind])]
             }
             10 => {
-                let row = self.fill("(@i, @i)", Kind::Integer, &scope.own_columns(), 0);
+                // MySQL takes a bare second element to reject NULLs, and drops rows of outer joins for it.
+                let row = self.fill("(@i, COALESCE(@i, NULL))", Kind::Integer, &scope.own_columns(), 0);
                 sql![row, self.dice.pick(ORDERINGS), self.first_row(&[Kind::Integer; 2], scope)]
             }
             _ => sql![left.sql, self.comparison(), self.scalar_subquery(right_kind, scope)],

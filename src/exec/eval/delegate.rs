@@ -8,13 +8,14 @@ use crate::error::{Error, Result};
 use crate::exec::Context;
 use crate::exec::compile::{Compiler, Schema, exact_form};
 use crate::exec::scan::read_batch;
-use crate::planner::expr::{ColumnId, Expr, columns_of};
+use crate::planner::expr::{ColumnId, Expr, Op, columns_of};
+use crate::planner::plan::Plan;
 use crate::planner::render::{self, Piece, Sql, Tables};
 use crate::sql;
 use crate::sql::quote;
 use crate::value::{Batch, Kind, NO_SCALE, Type, Value};
 
-pub(super) struct Delegate {
+pub(in crate::exec) struct Delegate {
     /// The shipped columns, by position.
     inputs: Vec<(usize, Type)>,
     /// The query before and after the document.
@@ -60,38 +61,95 @@ fn carrier(kind: &Type, name: &str) -> (Sql, Sql) {
 }
 
 /// What follows the document in a `JSON_TABLE` of these columns, and the SQL of each.
-pub(in crate::exec) fn json_table<'t>(types: impl Iterator<Item = &'t Type>) -> (Sql, Vec<Sql>) {
+fn json_table<'t>(types: impl Iterator<Item = &'t Type>) -> (Sql, Vec<Sql>) {
     let (mut declarations, mut values) = (vec![Sql::from("n FOR ORDINALITY")], Vec::new());
     for (index, kind) in types.enumerate() {
-        let (declared, value) = carrier(kind, &format!("c{index}"));
+        let (declared, value) = carrier(kind, &format!("t.c{index}"));
         declarations.push(sql![format!("c{index} "), declared, format!(" PATH '$[{index}]' ERROR ON ERROR")]);
         values.push(value);
     }
     (sql![", '$[*]' COLUMNS (", Sql::join(declarations, ", "), ")) t"], values)
 }
 
-impl Compiler<'_> {
-    pub(super) async fn delegate(&mut self, exprs: &[&Expr], schema: &Schema) -> Result<Delegate> {
-        let ids: Vec<ColumnId> = columns_of(exprs.iter().copied()).into_iter().collect();
-        let inputs = ids
+/// The columns that some expressions read, and how SQL gets at them once they are shipped.
+struct Shipment {
+    inputs: Vec<(usize, Type)>,
+    table: Sql,
+    values: HashMap<ColumnId, Sql>,
+}
+
+fn is_read_as_number(id: ColumnId, expr: &Expr) -> bool {
+    let Expr::Apply(op, operands) = expr else { return expr.as_column() != Some(id) };
+    let takes_numbers = !matches!(op, Op::Case | Op::Stored | Op::Call(_) | Op::Template(_))
+        || matches!(op.name(), "|" | "&" | "^" | "~" | "<<" | ">>" | "HEX" | "BIN" | "BIT_COUNT");
+    operands
+        .iter()
+        .all(|operand| takes_numbers && operand.as_column().is_some() || is_read_as_number(id, operand))
+}
+
+impl Shipment {
+    fn of(exprs: &[&Expr], schema: &Schema) -> Result<Shipment> {
+        let ids = columns_of(exprs.iter().copied());
+        let mut inputs = ids
             .iter()
             .map(|id| Ok((schema.position(*id)?, schema.type_of(*id)?.clone())))
             .collect::<Result<Vec<_>>>()?;
+        // JSON_TABLE cannot fill a BIT column, so one travels as its number, where that is all that is read of it.
+        for (id, (_, kind)) in ids.iter().zip(&mut inputs).filter(|(_, (_, kind))| kind.kind == Kind::Bit) {
+            if !exprs.iter().all(|expr| is_read_as_number(*id, expr)) {
+                return Err(Error::unsupported(
+                    "a BIT column as a string in an expression that spans partitions",
+                ));
+            }
+            *kind = Type::of(Kind::Unsigned);
+        }
         let (table, values) = json_table(inputs.iter().map(|(_, kind)| kind));
-        let values: HashMap<ColumnId, Sql> = ids.into_iter().zip(values).collect();
-        let items: Vec<Sql> =
-            exprs.iter().map(|expr| render::expression(expr, &|id| values[&id].clone())).collect();
+        Ok(Shipment { inputs, table, values: ids.into_iter().zip(values).collect() })
+    }
+}
+
+impl Compiler<'_> {
+    pub(super) async fn delegate(&mut self, exprs: &[&Expr], schema: &Schema) -> Result<Delegate> {
+        let Shipment { inputs, table, values } = Shipment::of(exprs, schema)?;
+        let items = exprs
+            .iter()
+            .map(|expr| (render::expression(expr, &|id| values[&id].clone()), (*expr).clone()))
+            .collect();
+        self.delegate_query(inputs, items, table).await
+    }
+
+    /// For a client's own `JSON_TABLE`. Each answer starts with the number of the row that it belongs to.
+    pub(in crate::exec) async fn delegate_table(&mut self, plan: &Plan, schema: &Schema) -> Result<Delegate> {
+        let Plan::JsonTable { document, definition, columns } = plan else {
+            return Err(Error::internal("not a JSON_TABLE"));
+        };
+        let Shipment { inputs, table, values } = Shipment::of(&[document], schema)?;
+        let own =
+            columns.iter().map(|(id, name)| (format!("own.{}", quote::name(name)).into(), Expr::Column(*id)));
+        let document = render::expression(document, &|id| values[&id].clone());
+        let tail = sql![table, ", JSON_TABLE(", document, ", ", Piece::Text(definition.clone()), ") own"];
+        self.delegate_query(inputs, [("t.n".into(), Expr::NULL)].into_iter().chain(own).collect(), tail).await
+    }
+
+    async fn delegate_query(
+        &mut self,
+        inputs: Vec<(usize, Type)>,
+        items: Vec<(Sql, Expr)>,
+        tail: Sql,
+    ) -> Result<Delegate> {
         let head = |items: Vec<Sql>| sql!["SELECT ", Sql::join(items, ", "), " FROM JSON_TABLE("];
-        let mut types = self.describe(&sql![head(items.clone()), "'[]'", table.clone()]).await?;
+        let mut types = self
+            .describe(&sql![head(items.iter().map(|(item, _)| item.clone()).collect()), "'[]'", tail.clone()])
+            .await?;
         let mut exact = Vec::new();
-        for ((item, kind), expr) in items.into_iter().zip(&mut types).zip(exprs) {
-            self.refine(kind, expr);
-            exact.push(match exact_form(kind, self.plan.columns.hides_digits(expr)) {
+        for ((item, expr), kind) in items.into_iter().zip(&mut types) {
+            self.refine(kind, &expr);
+            exact.push(match exact_form(kind, self.plan.columns.hides_digits(&expr)) {
                 Some(target) => sql!["CAST(", item, format!(" AS {target})")],
                 None => item,
             });
         }
-        Ok(Delegate { inputs, around: [head(exact), table], types })
+        Ok(Delegate { inputs, around: [head(exact), tail], types })
     }
 
     /// The type of a UNION's column, where the proxy's own rules do not know it.
@@ -105,6 +163,24 @@ impl Compiler<'_> {
 
 impl Delegate {
     pub async fn evaluate(&self, context: &Context, batch: &Batch) -> Result<Batch> {
+        let answers = self.ask(context, batch).await?;
+        if answers.rows == batch.rows {
+            Ok(answers)
+        } else {
+            Err(Error::internal("a delegated expression lost rows"))
+        }
+    }
+
+    /// Each row of the batch, once beside each answer to it.
+    pub async fn expand(&self, context: &Context, batch: &Batch) -> Result<Batch> {
+        let mut answers = self.ask(context, batch).await?;
+        let numbers = answers.columns.remove(0);
+        let rows: Vec<u32> =
+            (0..answers.rows).filter_map(|row| Some(numbers.get(row).as_int()? as u32 - 1)).collect();
+        Ok(batch.take(&rows).beside(answers))
+    }
+
+    async fn ask(&self, context: &Context, batch: &Batch) -> Result<Batch> {
         let (statement, mut sql) = (context.statement.get(), Vec::new());
         self.around[0].write(&statement, Tables::Real(""), &mut sql);
         sql.extend_from_slice(quote::portable(&self.document(batch)?).as_bytes());
@@ -116,12 +192,7 @@ impl Delegate {
         }
         let mut link = context.executor.meta.cluster[HOME].scratch(&context.outfit).await?;
         link.send(&sql);
-        let (answers, _) = read_batch(&mut link, &self.types, usize::MAX, usize::MAX).await?;
-        if answers.rows == batch.rows {
-            Ok(answers)
-        } else {
-            Err(Error::internal("a delegated expression lost rows"))
-        }
+        Ok(read_batch(&mut link, &self.types, usize::MAX, usize::MAX).await?.0)
     }
 
     /// Numbers travel as strings, since JSON numbers lose digits.
@@ -131,7 +202,6 @@ impl Delegate {
             kind.kind,
         ) {
             (Value::Null, _) => serde_json::Value::Null,
-            (Value::Int(bits), Kind::Bit) => (bits as u64).into(),
             (Value::Double(number), _) => format!("{number:e}").into(),
             (Value::Bytes(bytes), Kind::Binary | Kind::Geometry) => hex::encode(bytes).into(),
             (value, _) => {

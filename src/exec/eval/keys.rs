@@ -58,7 +58,10 @@ impl Compiler<'_> {
     pub(in crate::exec) async fn sort_keys(&mut self, keys: &[SortKey], schema: &Schema) -> Result<Keys> {
         let mut parts = Vec::new();
         for key in keys {
-            let (expr, form) = self.key_form(key.column.into(), schema.type_of(key.column)?).await?;
+            let (expr, form) = match self.plan.columns.sort_labels(key.column) {
+                Some(labels) => (key.column.into(), KeyForm::Enum(labels.into())),
+                None => self.key_form(key.column.into(), schema.type_of(key.column)?).await?,
+            };
             parts.push(KeyPart { descending: key.descending, ..KeyPart::new(expr, form) });
         }
         self.keys(parts, schema).await

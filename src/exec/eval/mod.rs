@@ -9,6 +9,7 @@ pub(super) mod typing;
 
 use std::sync::Arc;
 
+pub(super) use delegate::Delegate;
 pub(super) use keys::{KeyPart, Keys};
 
 use super::Context;
@@ -16,7 +17,6 @@ use super::compile::{Compiler, Schema};
 use crate::error::Result;
 use crate::planner::expr::{Expr, Op};
 use crate::value::{Batch, Column, Type};
-use delegate::Delegate;
 use native::Native;
 use scalar::{Constants, Scalar};
 

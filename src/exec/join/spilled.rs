@@ -58,7 +58,8 @@ impl HashJoin {
 
     fn work_through(self: Arc<Self>, queue: Arc<Mutex<Vec<Part>>>, context: Arc<Context>) -> Lane {
         let rows = try_stream! {
-            while let Some(Part { left, right, level, may_split }) = { let next = queue.lock().pop(); next } {
+            let next_part = || queue.lock().pop();
+            while let Some(Part { left, right, level, may_split }) = next_part() {
                 let mut outcomes: Vec<Vec<Outcome>> = vec![Vec::new(); left.chunk_count()];
                 let mut next_chunk = 0;
                 loop {

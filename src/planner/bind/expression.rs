@@ -210,7 +210,10 @@ impl<'a> Binder<'a> {
             return self.value(value);
         }
         self.found.literals.operands.insert(token);
-        self.found.literals.free.insert(token);
+        // In a select list, its text may be part of a column's name.
+        if self.blocks.iter().all(|block| block.clause != Clause::Select) {
+            self.found.literals.free.insert(token);
+        }
         Ok(Expr::Constant(Constant::Token(token)))
     }
 

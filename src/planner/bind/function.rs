@@ -21,13 +21,13 @@ pub(super) fn name(function: &ast::Function) -> String {
 }
 
 /// The arguments; `*` gives none.
-pub(super) fn arguments(function: &ast::Function) -> Result<Vec<&ast::Expr>> {
+pub(super) fn arguments<'a>(function: &'a ast::Function) -> Result<Vec<&'a ast::Expr>> {
     let FunctionArguments::List(list) = &function.args else {
         return Err(Error::unsupported("this form of call"));
     };
-    let argument = |argument| match argument {
-        &FunctionArg::Unnamed(FunctionArgExpr::Expr(ref expr)) => Some(Ok(expr)),
-        &FunctionArg::Unnamed(FunctionArgExpr::Wildcard) => None,
+    let argument = |argument: &'a FunctionArg| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Some(Ok(expr)),
+        FunctionArg::Unnamed(FunctionArgExpr::Wildcard) => None,
         _ => Some(Err(Error::unsupported("this form of argument"))),
     };
     list.args.iter().filter_map(argument).collect()
@@ -138,7 +138,9 @@ impl<'a> Binder<'a> {
             self.blocks[*depth].clause != Clause::Filter
                 && read.iter().all(|id| self.blocks.iter().any(|block| block.owns(*id)))
         });
-        let depth = owner.unwrap_or(self.blocks.len() - 1);
+        // In a WHERE, even `COUNT(*)` belongs to an outer block.
+        let nearest = self.blocks.iter().rposition(|block| block.clause != Clause::Filter);
+        let depth = owner.or(nearest).unwrap_or(self.blocks.len() - 1);
         let (block, columns) = (&mut self.blocks[depth], &mut self.found.columns);
         let own: Vec<ColumnId> = block.fields.iter().map(|field| field.id).collect();
         let mut parts = Vec::new();
@@ -149,6 +151,9 @@ impl<'a> Binder<'a> {
             let known = block.aggregates.iter().find(|(_, known)| *known == call).map(|(id, _)| *id);
             parts.push(Expr::Column(known.unwrap_or_else(|| {
                 let id = columns.computed(&model);
+                if matches!(call.function, AggregateFunction::Min | AggregateFunction::Max) {
+                    columns.sort_like(id, call.arguments[0]);
+                }
                 block.aggregates.push((id, call));
                 id
             })));
@@ -199,7 +204,16 @@ impl<'a> Binder<'a> {
             AggregateFunction::GroupConcat { .. } => {
                 // MySQL removes duplicates by sorting, and users see that order.
                 order.extend(distinct.iter().map(|value| (value.clone(), false)));
-                arguments = vec![Expr::call("CONCAT", arguments)];
+                let is_bits =
+                    |id| self.found.columns.origin(id).is_some_and(|(_, column)| column.base_type() == "bit");
+                let printed = |value: Expr| {
+                    if value.as_column().is_some_and(is_bits) {
+                        Op::Arithmetic(Arithmetic::Add).of([value, Expr::int(0)])
+                    } else {
+                        value
+                    }
+                };
+                arguments = vec![Expr::call("CONCAT", arguments.into_iter().map(printed))];
             }
             AggregateFunction::JsonArray => arguments.push(Expr::call("JSON_ARRAY", arguments.clone())),
             AggregateFunction::JsonObject => arguments.push(Expr::call("JSON_OBJECT", arguments.clone())),

@@ -56,7 +56,16 @@ fn reads_slot(plan: &Plan, wanted: Slot) -> bool {
 
 impl<'a> Binder<'a> {
     pub(super) fn query(&mut self, query: &'a ast::Query) -> Result<Relation> {
-        self.query_with(query, |binder, order_by| match &*query.body {
+        // Parentheses around a plain SELECT change nothing: the ORDER BY after them still sees its tables.
+        let mut body = &*query.body;
+        while let SetExpr::Query(inner) = body
+            && inner.with.is_none()
+            && inner.order_by.is_none()
+            && inner.limit_clause.is_none()
+        {
+            body = &inner.body;
+        }
+        self.query_with(query, |binder, order_by| match body {
             SetExpr::Select(select) => binder.select(select, order_by),
             body => {
                 let relation = binder.set_expression(body)?;

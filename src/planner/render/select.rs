@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::expression::{aggregate_call, expression, frame, list, sort_keys, window_function};
 use super::{Piece, Sql};
-use crate::planner::expr::{ColumnId, Expr};
+use crate::planner::expr::{ColumnId, Expr, Op};
 use crate::planner::plan::{
     Aggregate, AggregateFunction, Amount, AnyTest, Join, JoinKind, Plan, View, Window,
 };
@@ -311,19 +311,27 @@ impl Renderer<'_> {
 
     fn subquery(&mut self, join: &Join) -> Select {
         let mut left = self.up_to(&join.left, Stage::Where, &[]);
-        let query = |renderer: &mut Self, items: &[Expr]| {
+        let matching = |renderer: &mut Self, items: &[Expr], more: &[Expr]| {
             let keeps_clauses = join.on.is_empty() && join.kind == JoinKind::Single;
             let mut right =
                 renderer.up_to(&join.right, if keeps_clauses { Stage::Limit } else { Stage::Where }, &[]);
-            right.filters.extend(renderer.expressions(&join.on));
+            right.filters.extend(renderer.expressions(&[&join.on, more].concat()));
             sql!["(", renderer.finish(renderer.expressions(items), right), ")"]
         };
+        let query = |renderer: &mut Self, items: &[Expr]| matching(renderer, items, &[]);
         match &join.kind {
             JoinKind::Semi => left.filters.push(sql!["EXISTS ", query(self, &[])]),
             JoinKind::Anti => left.filters.push(sql!["(NOT (EXISTS ", query(self, &[]), "))"]),
             JoinKind::Mark { column, test: None } => {
                 let text = sql!["(EXISTS ", query(self, &[]), ")"];
                 self.define(*column, text);
+            }
+            // With a NULL on the left, MySQL's ANY loses a correlation that it looks up in a derived table.
+            JoinKind::Mark { column, test: Some(test) } if !join.on.is_empty() => {
+                let holds = Expr::chain(Op::And, test.conditions());
+                let [holds, unknown] =
+                    [holds.clone(), holds.is_null()].map(|outcome| matching(self, &[], &[outcome]));
+                self.define(*column, sql!["(EXISTS ", holds, " OR (EXISTS ", unknown, " AND NULL))"]);
             }
             JoinKind::Mark { column, test: Some(AnyTest { comparison, left, right }) } => {
                 let tested = Sql::join(self.expressions(left), ", ");

@@ -8,7 +8,7 @@
 //! Near miss: `b.k < a.k` under an aggregate, or anything under LIMIT. `share_outer` handles those.
 
 use crate::planner::Columns;
-use crate::planner::expr::{ColumnId, ColumnSet, Expr, columns_of};
+use crate::planner::expr::{ColumnId, ColumnSet, Expr, Op, columns_of};
 use crate::planner::plan::{Aggregate, AggregateFunction, Join, JoinKind, Plan, ids};
 
 pub(super) fn lift_correlation(plan: Plan, columns: &mut Columns) -> Plan {
@@ -41,7 +41,9 @@ fn scalar_aggregate(join: &Join, outer: &ColumnSet, columns: &mut Columns) -> Op
     let Plan::Aggregate(aggregate) = aggregate else { return None };
     let always_matches = join.kind == JoinKind::Inner
         || matches!(join.kind, JoinKind::Single | JoinKind::Left) && join.on.is_empty();
-    if !aggregate.keys.is_empty() || !always_matches {
+    // Grouping on a shard would cut a quotient's hidden digits, which the subquery keeps.
+    let hides_digits = aggregate.calls.iter().any(|(id, _)| columns.hides_digits(&Expr::Column(*id)));
+    if !aggregate.keys.is_empty() || !always_matches || hides_digits {
         return None;
     }
     let mut on = Vec::new();
@@ -62,7 +64,9 @@ pub(super) fn defaults_for_no_rows(
     for (id, call) in &mut aggregate.calls {
         let empty = match call.function {
             AggregateFunction::Count => Expr::int(0),
-            AggregateFunction::BitOr | AggregateFunction::BitXor => Expr::call("BIT_COUNT", [Expr::int(0)]),
+            AggregateFunction::BitOr | AggregateFunction::BitXor => {
+                Op::template("CAST", "CAST(0 AS UNSIGNED)").of([])
+            }
             AggregateFunction::BitAnd => Expr::int(u64::MAX.into()),
             _ => continue,
         };

@@ -10,7 +10,7 @@ use std::collections::HashMap;
 
 use super::push_filters::MAX_INLINED_SIZE;
 use crate::planner::expr::{ColumnId, ColumnSet, Expr, columns_of};
-use crate::planner::plan::{JoinKind, Plan, ids};
+use crate::planner::plan::{Distribution, JoinKind, Plan, ids};
 
 pub fn prune_columns(plan: Plan, outputs: &[ColumnId]) -> Plan {
     prune(plan, outputs.iter().copied().collect(), true)
@@ -34,7 +34,7 @@ fn prune(plan: Plan, mut needed: ColumnSet, ordered: bool) -> Plan {
             columns.retain(|(id, _)| needed.contains(id));
             merged(prune(*input, columns_of(columns.iter().map(|(_, expr)| expr)), ordered), columns)
         }
-        Plan::Sort { input, .. } if !ordered => prune(*input, needed, false),
+        Plan::Sort { input, .. } if !ordered || is_one_row(&input) => prune(*input, needed, false),
         Plan::Sort { input, keys, merges } => {
             needed.extend(keys.iter().map(|key| key.column));
             Plan::Sort { input: Box::new(prune(*input, needed, merges)), keys, merges }
@@ -62,9 +62,10 @@ fn prune(plan: Plan, mut needed: ColumnSet, ordered: bool) -> Plan {
         Plan::Join(_) => {
             needed.extend(columns_of(plan.expressions()));
             let Plan::Join(mut join) = plan else { return plan };
-            join.right = only(join.right, needed.clone());
+            let ordered = join.distribution == Distribution::Merge;
+            join.right = prune(join.right, needed.clone(), ordered);
             needed.extend(join.right.free_columns());
-            join.left = only(join.left, needed);
+            join.left = prune(join.left, needed, ordered);
             Plan::Join(join)
         }
         Plan::Union { inputs, columns } => {
@@ -96,6 +97,14 @@ fn prune(plan: Plan, mut needed: ColumnSet, ordered: bool) -> Plan {
             Plan::View(view)
         }
         Plan::OneRow | Plan::JsonTable { .. } | Plan::Kept { .. } => plan,
+    }
+}
+
+fn is_one_row(plan: &Plan) -> bool {
+    match plan {
+        Plan::Project { input, .. } | Plan::Filter { input, .. } => is_one_row(input),
+        Plan::Aggregate(aggregate) => aggregate.keys.is_empty() && !aggregate.partial,
+        _ => false,
     }
 }
 

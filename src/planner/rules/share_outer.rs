@@ -13,8 +13,9 @@ use std::collections::HashMap;
 use super::lift_correlation::defaults_for_no_rows;
 use crate::error::{Error, Result};
 use crate::planner::Columns;
-use crate::planner::expr::{Arithmetic, ColumnId, ColumnSet, Comparison, Expr, Op};
+use crate::planner::expr::{Arithmetic, ColumnId, ColumnSet, Comparison, Constant, Expr, Op};
 use crate::planner::plan::{Amount, Join, JoinKind, Plan, Share, Slot};
+use crate::sql::Literal;
 
 pub fn share_outer(join: Join, columns: &mut Columns) -> Result<Plan> {
     let outer = join.correlation();
@@ -153,7 +154,9 @@ impl Domain<'_> {
                 (Plan::Union { inputs: pushed, columns }, copies)
             }
             Plan::JsonTable { .. } => {
-                return Err(Error::unsupported("JSON_TABLE over a join or aggregate that spans partitions"));
+                let (source, copies) = self.source();
+                let (table, copies) = self.rebind(plan, copies);
+                (source.join(JoinKind::Inner, table, Vec::new()), copies)
             }
             _ => return Err(Error::unsupported("a correlated FULL JOIN or recursive CTE")),
         })
@@ -171,10 +174,12 @@ impl Domain<'_> {
             unsorted => (unsorted, Vec::new()),
         };
         let ((input, copies), number) = (self.push(input)?, self.columns.fresh());
-        let minus = |rest, term: &_| {
-            Op::Arithmetic(Arithmetic::Subtract).of([rest, Expr::Constant(Clone::clone(term))])
+        let minus = |rest, term: &Constant| {
+            Op::Arithmetic(Arithmetic::Subtract).of([rest, Expr::Constant(term.clone())])
         };
-        let position = offset.0.iter().fold(Expr::Column(number), minus);
+        // In decimal, since a shard's row numbers are unsigned.
+        let signed = minus(Expr::Column(number), &Constant::Fixed(Literal::Decimal(0.into())));
+        let position = offset.0.iter().fold(signed, minus);
         let within = count
             .0
             .iter()

@@ -136,9 +136,10 @@ impl Session {
         };
         let mut parts = self.write(table, &pieces).await?;
         parts.truncate(if is_broadcast { 1 } else { usize::MAX });
-        let (mut done, [matched, changed, warnings]) = total(parts);
+        let (mut done, [matched, changed]) = total(parts, request.protocol());
         if !shape.outline.assignments.is_empty() {
-            done.0.info = format!("Rows matched: {matched}  Changed: {changed}  Warnings: {warnings}").into();
+            done.0.info =
+                format!("Rows matched: {matched}  Changed: {changed}  Warnings: {}", done.0.warnings).into();
         }
         self.send_done(done);
         Ok(())

@@ -6,8 +6,10 @@
 
 mod change;
 mod insert;
+mod insert_select;
 mod rows;
 mod staged;
+mod values;
 
 use futures::future::join_all;
 
@@ -20,9 +22,12 @@ use crate::ddl::Done;
 use crate::error::{Code, Error, Result};
 use crate::shard::Outfit;
 use crate::txn::{Held, Isolation};
+use crate::wire::Protocol;
 
 /// Clients cannot write this name, since it has a NUL.
 const STATEMENT_SAVEPOINT: &str = "\0statement";
+
+const DEPRECATIONS: [u16; 2] = [1287, 1681];
 
 struct Piece {
     shard: ShardId,
@@ -167,10 +172,15 @@ async fn order_broadcast_writers(links: &mut [&mut Held], has_gap_locks: bool) -
     Ok(())
 }
 
-/// Adds up the outcomes of a statement's parts. `info` words their summed counts.
-fn total(parts: Vec<Done>) -> (Done, [u64; 3]) {
-    let (mut sum, mut counts): (Done, [u64; 3]) = Default::default();
-    for (outcome, warnings) in parts {
+/// Adds up the outcomes of a statement's parts, and the first two counts in their `info`.
+fn total(parts: Vec<Done>, protocol: Protocol) -> (Done, [u64; 2]) {
+    let (mut sum, mut counts): (Done, [u64; 2]) = Default::default();
+    for (index, (mut outcome, mut warnings)) in parts.into_iter().enumerate() {
+        // Every part repeats the warnings about the text, which a prepared statement gave when it was prepared.
+        let is_repeat = index > 0 || protocol == Protocol::Binary;
+        let repeated =
+            warnings.extract_if(.., |warning| is_repeat && DEPRECATIONS.contains(&warning.code)).count();
+        outcome.warnings -= repeated as u16;
         sum.0.affected_rows += outcome.affected_rows;
         sum.0.warnings = sum.0.warnings.saturating_add(outcome.warnings);
         counts.iter_mut().zip(outcome.counts()).for_each(|(count, part)| *count += part);

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use super::Piece;
 use crate::catalog::{Catalog, Column, Group, KeyType, ShardId, Table};
 use crate::error::{Error, Result};
-use crate::sql::quote;
-use crate::value::{Kind, Type, Value, temporal};
+use crate::session::Session;
+use crate::sql::{Statement, quote};
+use crate::value::{Batch, Kind, Type, Value, temporal};
 
 /// A statement is ended once it is this long, or has this many rows.
 const STATEMENT_BYTES: usize = 1 << 20;
@@ -34,11 +35,42 @@ pub(super) fn literal(cell: Option<&[u8]>, kind: Kind) -> String {
     let text = String::from_utf8_lossy(bytes);
     match kind {
         Kind::Float | Kind::Double if !text.contains('e') => format!("{text}e0"),
+        Kind::Decimal if !text.contains('.') => format!("{text}."),
         Kind::Year | Kind::Date | Kind::DateTime | Kind::Time => format!("'{text}'"),
         Kind::Bit => format!("x'{}'+0", hex::encode(bytes)),
         Kind::Binary | Kind::Geometry | Kind::Null => format!("_binary x'{}'", hex::encode(bytes)),
         Kind::Text | Kind::Enum | Kind::Set | Kind::Json => quote::portable(bytes),
         _ => text.into_owned(),
+    }
+}
+
+impl Session {
+    /// Runs a query and hands each row to `take`, its values as SQL.
+    pub(in crate::session) async fn read_literals(
+        &mut self,
+        query: &Statement<'_>,
+        mut take: impl FnMut(Vec<String>) -> Result<()>,
+    ) -> Result<()> {
+        let sql = |value: Value, kind: &Type| match (cell(&value, kind), kind.kind) {
+            // As a plain string, a key can be dealt to its partition without staging.
+            (Some(text), Kind::Text) if text.iter().all(|byte| byte.is_ascii() && !b"'\\".contains(byte)) => {
+                format!("'{}'", String::from_utf8_lossy(&text))
+            }
+            (cell, kind) => literal(cell.as_deref(), kind),
+        };
+        let rows = |batch: &Batch, types: &[Type]| {
+            (0..batch.rows).try_for_each(|row| {
+                take(
+                    batch
+                        .columns
+                        .iter()
+                        .zip(types)
+                        .map(|(column, kind)| sql(column.get(row), kind))
+                        .collect(),
+                )
+            })
+        };
+        self.read(query, rows).await
     }
 }
 

@@ -4,18 +4,18 @@
 //! shadows the table's name. The client's statement runs there, so values, defaults, counts, warnings and errors
 //! are MySQL's own. The rows that come out are then placed by their stored keys.
 
-use super::insert::Values;
 use super::rows::{self, Row, exact_column};
+use super::values::Values;
 use crate::catalog::{HOME, Table, physical};
-use crate::ddl::Done;
+use crate::ddl::{Done, definition};
 use crate::error::{Error, Result};
 use crate::exec::Reservation;
 use crate::session::Session;
 use crate::session::context::{Aftermath, Needs};
 use crate::settings::{Setting, Settings};
 use crate::sql::dml::Change;
-use crate::sql::{OwnedStatement, Placeholders, Span, Statement, quote};
-use crate::value::Kind;
+use crate::sql::{OwnedStatement, Placeholders, Statement, quote};
+use crate::value::{Batch, Type};
 use crate::wire::Outcome;
 
 /// What a rehearsal is to do, besides the statement.
@@ -52,6 +52,9 @@ impl Session {
         needs: &Needs,
     ) -> Result<Done> {
         self.check_on_prototypes(statement).await?;
+        if change.selection.clone().any(|index| statement.is(index, ":=")) {
+            needs.refuse_assignments()?;
+        }
         if change.ignore {
             return Err(Error::unsupported(
                 "IGNORE in an UPDATE or DELETE that changes keys across partitions",
@@ -146,7 +149,7 @@ impl Session {
             self.syntax.charset.encode(format!("SELECT {} FROM ", columns.join(",")).as_bytes()).into_owned();
         let (query, mut found) =
             (OwnedStatement::new([&head, source, b" FOR UPDATE"].concat(), self.syntax)?, Vec::new());
-        let take = |batch: &crate::value::Batch, types: &[crate::value::Type]| {
+        let take = |batch: &Batch, types: &[Type]| {
             found.extend((0..batch.rows).map(|row| {
                 batch
                     .columns
@@ -161,52 +164,6 @@ impl Session {
         };
         self.read(&query.get(), take).await?;
         Ok(found)
-    }
-
-    /// Appends ` VALUES (…), …` for the rows of a query, and returns how many they are.
-    pub(super) async fn read_as_values(
-        &mut self,
-        statement: &Statement<'_>,
-        query: Span,
-        sql: &mut Vec<u8>,
-    ) -> Result<usize> {
-        // As in InnoDB, the source is read as it is now and not as the snapshot has it.
-        let query = OwnedStatement::new(
-            [&statement.excerpt(query)[..], b" LOCK IN SHARE MODE"].concat(),
-            statement.syntax,
-        )?;
-        let (limit, mut count) = (self.proxy.meta.server.max_packet, 0);
-        let take = |batch: &crate::value::Batch, types: &[crate::value::Type]| {
-            for row in 0..batch.rows {
-                let value =
-                    |(column, kind): (&std::sync::Arc<crate::value::Column>, &crate::value::Type)| match (
-                        rows::cell(&column.get(row), kind),
-                        kind.kind,
-                    ) {
-                        // As a plain string, it can be dealt to its partition without staging.
-                        (Some(text), Kind::Text)
-                            if text.iter().all(|byte| byte.is_ascii() && !b"'\\".contains(byte)) =>
-                        {
-                            format!("'{}'", String::from_utf8_lossy(&text))
-                        }
-                        (cell, kind) => rows::literal(cell.as_deref(), kind),
-                    };
-                let values: Vec<String> = batch.columns.iter().zip(types).map(value).collect();
-                sql.extend_from_slice(
-                    format!("{}({})", if count == 0 { " VALUES " } else { "," }, values.join(",")).as_bytes(),
-                );
-                count += 1;
-            }
-            if sql.len() < limit {
-                Ok(())
-            } else {
-                Err(Error::unsupported(
-                    "INSERT … SELECT of more than max_allowed_packet bytes across partitions",
-                ))
-            }
-        };
-        self.read(&query.get(), take).await?;
-        Ok(count)
     }
 
     async fn rehearse(
@@ -226,14 +183,18 @@ impl Session {
             self.catalog.database(&table.database).map_or(0, |database| database.id),
         );
         let (name, columns) = (quote::qualified(&table.database, &table.name), rows::stored_columns(table));
-        let mut link = self.proxy.meta.cluster[HOME].scratch(&stored).await?;
+        let home = &self.proxy.meta.cluster[HOME];
+        let create = definition(&mut *home.control().await?, &prototype, &table.name)
+            .await?
+            .create_temporary(&table.database, &table.name);
+        // The definition's default times are in UTC.
+        let mut link = home
+            .scratch(&stored.changed(|settings| settings.with("time_zone", Setting::text("+00:00"))))
+            .await?;
         link.holds_state = true;
-        link.run(
-            format!("CREATE TEMPORARY TABLE {name} LIKE {}", quote::qualified(&prototype, &table.name))
-                .as_bytes(),
-        )
-        .await?;
+        link.run(create.as_bytes()).await?;
         let rehearsed = async {
+            link.wear(&stored).await?;
             if setup.drops_keys {
                 let drops =
                     table.unique_keys.iter().map(|key| format!("DROP INDEX {}", quote::name(&key.name)));

@@ -64,6 +64,8 @@ impl<'a> Feed<'a> {
         while !cursor.is_done() {
             if cursor.sees("(") {
                 self.parenthesis(&mut cursor, &level)?;
+            } else if cursor.eat_any(&["{ OJ", "{ FN", "}"]).is_some() {
+                // ODBC's escapes add nothing to what they enclose.
             } else if tables && level.in_from && cursor.eat(",") {
                 // `(a, b JOIN c)` becomes `((a) CROSS JOIN (b JOIN c))`.
                 self.push(Token::RParen);
@@ -104,10 +106,29 @@ impl<'a> Feed<'a> {
             self.tokens(document, false)?;
             self.push(Token::Comma);
             self.out.push(TokenWithSpan::new(Token::Placeholder("?".into()), parser_span(inside)));
+        } else if !at_table && !self.statement.is(before, "AS") && self.is_query_in_parts(inside.clone()) {
+            // As an operand, sqlparser takes `((SELECT 1) UNION …)` for an expression.
+            self.keywords("SELECT");
+            self.push(Token::Mul);
+            self.keywords("FROM");
+            let start = self.out.len();
+            self.tokens(inside, false)?;
+            self.wrap_from(start);
+            self.push(Token::make_word("parts", Some('`')));
         } else {
             self.tokens(inside, tables)?;
         }
         self.token(close)
+    }
+
+    fn is_query_in_parts(&self, span: Span) -> bool {
+        let mut cursor = self.statement.cursor(span);
+        let first = cursor
+            .parenthesized()
+            .ok()
+            .and_then(|mut first| first.find(|index| !self.statement.is(*index, "(")));
+        first.is_some_and(|word| self.statement.is_any(word, &["SELECT", "WITH", "TABLE", "VALUES"]))
+            && cursor.eat_any(&["UNION", "EXCEPT", "INTERSECT", "ORDER BY", "LIMIT"]).is_some()
     }
 
     /// Handles the keyword at the cursor if it needs more than translating.
@@ -124,8 +145,10 @@ impl<'a> Feed<'a> {
             self.keywords("SELECT");
             self.push(Token::Mul);
             self.keywords("FROM");
+        } else if cursor.sees("AGAINST (") && self.statement.is(at.wrapping_sub(1), ")") {
+            return Err(Error::unsupported("MATCH … AGAINST over sharded tables"));
         } else if cursor.sees("INTO") {
-            return Err(Error::unsupported("SELECT … INTO over sharded tables"));
+            return Err(Error::unsupported("SELECT … INTO a file over sharded tables"));
         } else if let Some(lock) = cursor.eat_any(&["FOR UPDATE", "FOR SHARE", "LOCK IN SHARE MODE"]) {
             if cursor.eat("OF") {
                 while cursor.table_name().is_ok() && cursor.eat(",") {}
@@ -146,14 +169,18 @@ impl<'a> Feed<'a> {
     }
 
     fn select_modifiers(&mut self, cursor: &mut Cursor) {
+        let mut is_distinct = false;
         loop {
             if cursor.eat_any(&["DISTINCT", "DISTINCTROW"]).is_some() {
-                self.keywords("DISTINCT");
+                is_distinct = true;
             } else if let Some(modifier) = cursor.eat_any(&SELECT_MODIFIERS) {
                 self.counts_found_rows |= modifier == "SQL_CALC_FOUND_ROWS";
             } else {
-                return;
+                break;
             }
+        }
+        if is_distinct {
+            self.keywords("DISTINCT");
         }
     }
 

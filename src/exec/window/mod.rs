@@ -1,6 +1,8 @@
 //! Window functions over sorted input. The rows go into a spool and are read through cursors, so a partition
 //! of any size needs only a few batches in memory.
 
+mod compile;
+
 use std::cmp::Ordering;
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,26 +14,26 @@ use futures::{StreamExt, TryStreamExt};
 use super::accumulator::{Accumulator, State};
 use super::eval::{Evaluator, Keys};
 use super::gather::opened;
-use super::spool::Spool;
+use super::spool::{Cursor, Spool};
 use super::{Context, Lane, Operator};
 use crate::error::Result;
 use crate::value::{Batch, Column, KeyForm, Value};
 
-pub(super) struct Window {
-    pub input: Arc<dyn Operator>,
-    pub width: usize,
-    pub partition: Keys,
-    pub order: Keys,
-    pub calls: Vec<Call>,
+struct Window {
+    input: Arc<dyn Operator>,
+    width: usize,
+    partition: Keys,
+    order: Keys,
+    calls: Vec<Call>,
 }
 
-pub(super) struct Call {
-    pub function: Function,
-    pub start: Edge,
-    pub end: Edge,
+struct Call {
+    function: Function,
+    start: Edge,
+    end: Edge,
 }
 
-pub(super) enum Function {
+enum Function {
     RowNumber,
     Rank,
     DenseRank,
@@ -44,7 +46,7 @@ pub(super) enum Function {
     Aggregate(Box<Accumulator>),
 }
 
-pub(super) enum Edge {
+enum Edge {
     Unbounded,
     Rows(i128),
     Peers,
@@ -91,46 +93,6 @@ impl Operator for Window {
     }
 }
 
-/// Reads rows of a spool by number, keeping the last chunk.
-#[derive(Clone)]
-struct Cursor {
-    spool: Arc<Spool>,
-    /// Where each chunk ends.
-    ends: Arc<[usize]>,
-    loaded: Range<usize>,
-    batch: Batch,
-}
-
-impl Cursor {
-    fn at(&mut self, row: usize) -> Result<(&[Arc<Column>], usize)> {
-        if !self.loaded.contains(&row) {
-            let chunk = self.ends.partition_point(|end| *end <= row);
-            self.batch = self.spool.chunk(chunk)?;
-            self.loaded = self.ends[chunk] - self.batch.rows..self.ends[chunk];
-        }
-        Ok((&self.batch.columns, row - self.loaded.start))
-    }
-
-    fn value(&mut self, row: usize, column: usize) -> Result<Value<'_>> {
-        self.at(row).map(|(columns, row)| columns[column].get(row))
-    }
-
-    /// The first row of `rows` whose value fails `test`.
-    fn skip_while(
-        &mut self,
-        rows: Range<usize>,
-        column: usize,
-        test: impl Fn(&Value) -> bool,
-    ) -> Result<usize> {
-        for row in rows.clone() {
-            if !test(&self.value(row, column)?) {
-                return Ok(row);
-            }
-        }
-        Ok(rows.end)
-    }
-}
-
 /// Where the current row stands.
 #[derive(Default)]
 struct Place {
@@ -161,12 +123,7 @@ struct CallState {
 
 impl Pass {
     fn new(window: &Window, spool: &Arc<Spool>) -> Pass {
-        let ends = spool.chunk_rows().scan(0, |end, rows| {
-            *end += rows;
-            Some(*end)
-        });
-        let cursor =
-            Cursor { spool: spool.clone(), ends: ends.collect(), loaded: 0..0, batch: Batch::default() };
+        let cursor = spool.cursor();
         let mut next_offset = window.width + 2;
         let call = |call: &Call| {
             let offset = next_offset;
@@ -199,7 +156,7 @@ impl Pass {
         for row in 0..batch.rows {
             if place.row == place.partition.end {
                 let (key, rest) =
-                    (batch.columns[partition_key].get(row), place.row..self.partition_end.spool.rows);
+                    (batch.columns[partition_key].get(row), place.row..self.partition_end.rows());
                 place.partition =
                     place.row..self.partition_end.skip_while(rest, partition_key, |other| *other == key)?;
                 place.dense_rank = 0;

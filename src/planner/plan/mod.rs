@@ -1,8 +1,11 @@
 //! The plan: one tree of operators, from the binder's output to what the executor runs.
 
+mod build;
+mod walk;
+
 use std::sync::Arc;
 
-use super::expr::{ColumnId, ColumnSet, Comparison, Constant, Expr, Op, columns_of};
+use super::expr::{ColumnId, ColumnSet, Comparison, Constant, Expr};
 use super::placement::Placement;
 use crate::catalog::Table;
 use crate::sql::{Literal, Statement};
@@ -13,7 +16,8 @@ pub enum Plan {
     #[default]
     OneRow,
     Scan(Scan),
-    /// A `JSON_TABLE` in FROM; `definition` is its text after the document.
+    /// A `JSON_TABLE` in FROM; `definition` is its text after the document. A finished plan has one outside
+    /// a fragment only as the right side of an inner join without conditions.
     JsonTable {
         document: Expr,
         definition: Vec<u8>,
@@ -106,6 +110,8 @@ pub struct AnyTest {
 pub enum Distribution {
     Broadcast,
     Shuffle,
+    /// Nothing is built: both sides arrive sorted by the join's one equality.
+    Merge,
 }
 
 #[derive(Clone, Debug)]
@@ -327,57 +333,6 @@ impl WindowCall {
     }
 }
 
-/// Building.
-impl Plan {
-    pub fn filter(self, conditions: impl IntoIterator<Item = Expr>) -> Plan {
-        let conditions: Vec<_> = conditions.into_iter().flat_map(|each| each.split(&Op::And)).collect();
-        if conditions.is_empty() { self } else { Plan::Filter { input: Box::new(self), conditions } }
-    }
-
-    pub fn project(self, columns: Vec<(ColumnId, Expr)>) -> Plan {
-        Plan::Project { input: Box::new(self), columns }
-    }
-
-    /// Adds columns to those that it has.
-    pub fn extend(self, added: Vec<(ColumnId, Expr)>) -> Plan {
-        if added.is_empty() {
-            return self;
-        }
-        let kept = self.columns().into_iter().map(|id| (id, id.into()));
-        self.project(kept.chain(added).collect())
-    }
-
-    pub fn join(self, kind: JoinKind, right: Plan, on: Vec<Expr>) -> Plan {
-        Plan::Join(Box::new(Join { kind, left: self, right, on, distribution: Distribution::Broadcast }))
-    }
-
-    pub fn aggregate(
-        self,
-        keys: impl IntoIterator<Item = ColumnId>,
-        calls: Vec<(ColumnId, AggregateCall)>,
-    ) -> Plan {
-        Plan::Aggregate(Box::new(Aggregate { input: self, keys: unique(keys), calls, partial: false }))
-    }
-
-    /// Adds each row's number among those that agree on `partition`.
-    pub fn number_rows(self, partition: Vec<ColumnId>, order: Vec<SortKey>, number: ColumnId) -> Plan {
-        Plan::Window(Box::new(Window {
-            input: self,
-            partition,
-            order,
-            calls: vec![(number, WindowCall::row_number())],
-        }))
-    }
-
-    pub fn sort(self, keys: Vec<SortKey>) -> Plan {
-        if keys.is_empty() { self } else { Plan::Sort { input: Box::new(self), keys, merges: false } }
-    }
-
-    pub fn limit(self, offset: Amount, count: Amount) -> Plan {
-        Plan::Limit { input: Box::new(self), offset, count }
-    }
-}
-
 pub fn unique(ids: impl IntoIterator<Item = ColumnId>) -> Vec<ColumnId> {
     let mut seen = ColumnSet::new();
     ids.into_iter().filter(|id| seen.insert(*id)).collect()
@@ -385,148 +340,4 @@ pub fn unique(ids: impl IntoIterator<Item = ColumnId>) -> Vec<ColumnId> {
 
 pub fn ids<T>(columns: &[(ColumnId, T)]) -> impl Iterator<Item = ColumnId> {
     columns.iter().map(|(id, _)| *id)
-}
-
-/// Walking.
-impl Plan {
-    /// Its output, in order.
-    pub fn columns(&self) -> Vec<ColumnId> {
-        match self {
-            Plan::OneRow => Vec::new(),
-            Plan::Scan(scan) => ids(&scan.columns).collect(),
-            Plan::JsonTable { columns, .. } => ids(columns).collect(),
-            Plan::Project { columns, .. } => ids(columns).collect(),
-            Plan::Filter { input, .. } | Plan::Sort { input, .. } | Plan::Limit { input, .. } => {
-                input.columns()
-            }
-            Plan::Join(join) => {
-                let mut columns = join.left.columns();
-                match &join.kind {
-                    JoinKind::Mark { column, .. } => columns.push(*column),
-                    kind if kind.outputs_right() => columns.extend(join.right.columns()),
-                    _ => {}
-                }
-                columns
-            }
-            Plan::Aggregate(aggregate) => {
-                aggregate.keys.iter().copied().chain(ids(&aggregate.calls)).collect()
-            }
-            Plan::Window(window) => window.input.columns().into_iter().chain(ids(&window.calls)).collect(),
-            Plan::Union { columns, .. } | Plan::Kept { columns, .. } => columns.clone(),
-            Plan::Recursive(recursive) => recursive.columns.clone(),
-            Plan::Share(share) => share.body.columns(),
-            Plan::View(view) => view.columns.clone(),
-        }
-    }
-
-    pub fn column_set(&self) -> ColumnSet {
-        self.columns().into_iter().collect()
-    }
-
-    pub fn inputs(&self) -> Vec<&Plan> {
-        match self {
-            Plan::OneRow | Plan::Scan(_) | Plan::JsonTable { .. } | Plan::Kept { .. } => Vec::new(),
-            Plan::Filter { input, .. }
-            | Plan::Project { input, .. }
-            | Plan::Sort { input, .. }
-            | Plan::Limit { input, .. } => vec![input],
-            Plan::Join(join) => vec![&join.left, &join.right],
-            Plan::Aggregate(aggregate) => vec![&aggregate.input],
-            Plan::Window(window) => vec![&window.input],
-            Plan::Union { inputs, .. } => inputs.iter().map(|(input, _)| input).collect(),
-            Plan::Recursive(recursive) => vec![&recursive.anchor.0, &recursive.step.0],
-            Plan::Share(share) => vec![&share.input, &share.body],
-            Plan::View(view) => vec![&view.plan],
-        }
-    }
-
-    pub fn inputs_mut(&mut self) -> Vec<&mut Plan> {
-        match self {
-            Plan::OneRow | Plan::Scan(_) | Plan::JsonTable { .. } | Plan::Kept { .. } => Vec::new(),
-            Plan::Filter { input, .. }
-            | Plan::Project { input, .. }
-            | Plan::Sort { input, .. }
-            | Plan::Limit { input, .. } => vec![input],
-            Plan::Join(join) => vec![&mut join.left, &mut join.right],
-            Plan::Aggregate(aggregate) => vec![&mut aggregate.input],
-            Plan::Window(window) => vec![&mut window.input],
-            Plan::Union { inputs, .. } => inputs.iter_mut().map(|(input, _)| input).collect(),
-            Plan::Recursive(recursive) => vec![&mut recursive.anchor.0, &mut recursive.step.0],
-            Plan::Share(share) => vec![&mut share.input, &mut share.body],
-            Plan::View(view) => vec![&mut view.plan],
-        }
-    }
-
-    pub fn map_inputs(mut self, mut change: impl FnMut(Plan) -> Plan) -> Plan {
-        self.inputs_mut().into_iter().for_each(|input| *input = change(std::mem::take(input)));
-        self
-    }
-
-    pub fn try_map_inputs<E>(mut self, mut change: impl FnMut(Plan) -> Result<Plan, E>) -> Result<Plan, E> {
-        for input in self.inputs_mut() {
-            *input = change(std::mem::take(input))?;
-        }
-        Ok(self)
-    }
-
-    /// This node's own expressions. Only these can read an outer query's columns.
-    pub fn expressions(&self) -> Vec<&Expr> {
-        match self {
-            Plan::JsonTable { document, .. } => vec![document],
-            Plan::Filter { conditions, .. } => conditions.iter().collect(),
-            Plan::Project { columns, .. } => columns.iter().map(|(_, expr)| expr).collect(),
-            Plan::Join(join) => match &join.kind {
-                JoinKind::Mark { test: Some(test), .. } => {
-                    join.on.iter().chain(&test.left).chain(&test.right).collect()
-                }
-                _ => join.on.iter().collect(),
-            },
-            _ => Vec::new(),
-        }
-    }
-
-    pub fn expressions_mut(&mut self) -> Vec<&mut Expr> {
-        match self {
-            Plan::JsonTable { document, .. } => vec![document],
-            Plan::Filter { conditions, .. } => conditions.iter_mut().collect(),
-            Plan::Project { columns, .. } => columns.iter_mut().map(|(_, expr)| expr).collect(),
-            Plan::Join(join) => match &mut join.kind {
-                JoinKind::Mark { test: Some(test), .. } => {
-                    join.on.iter_mut().chain(&mut test.left).chain(&mut test.right).collect()
-                }
-                _ => join.on.iter_mut().collect(),
-            },
-            _ => Vec::new(),
-        }
-    }
-
-    /// Visits every node, parents first.
-    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Plan)) {
-        visit(self);
-        self.inputs().into_iter().for_each(|input| input.walk(visit));
-    }
-
-    pub fn replace_everywhere(&mut self, replacement: &mut impl FnMut(&Expr) -> Option<Expr>) {
-        self.expressions_mut().into_iter().for_each(|expr| expr.replace(replacement));
-        self.inputs_mut().into_iter().for_each(|input| input.replace_everywhere(replacement));
-    }
-
-    /// The columns that it reads from an outer query.
-    pub fn free_columns(&self) -> ColumnSet {
-        let (mut read, mut made) = (ColumnSet::new(), ColumnSet::new());
-        self.walk(&mut |node| {
-            read.extend(columns_of(node.expressions()));
-            match node {
-                Plan::Filter { .. } | Plan::Sort { .. } | Plan::Limit { .. } | Plan::Share(_) => {}
-                Plan::Window(window) => made.extend(ids(&window.calls)),
-                Plan::Join(join) => {
-                    if let JoinKind::Mark { column, .. } = join.kind {
-                        made.insert(column);
-                    }
-                }
-                _ => made.extend(node.columns()),
-            }
-        });
-        &read - &made
-    }
 }
