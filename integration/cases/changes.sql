@@ -118,3 +118,14 @@ SELECT @x := v FROM t;
 CREATE TEMPORARY TABLE x (a INT);
 -- refused: named locks
 SELECT GET_LOCK('a', 0);
+-- case: moved-rows-keep-their-instants
+CREATE TABLE t (k INT, at TIMESTAMP(2) NULL, whole TIMESTAMP NULL DEFAULT '2020-01-01 12:00:00', UNIQUE KEY (at)) PARTITION BY HASH(k) PARTITIONS 4;
+SET time_zone = '+05:30', sql_mode = '';
+INSERT INTO t (k, at) VALUES (1,'2024-10-27 02:30:00.25'),(2,NULL),(3,'0000-00-00');
+UPDATE t SET k = k + 10;
+SET time_zone = '-03:00';
+INSERT INTO t (k, at) VALUES (4,'2024-10-26 18:00:00.25');
+REPLACE INTO t (k, at) VALUES (5,'2024-10-26 18:00:00.25');
+DELETE FROM t WHERE k IN (12, 13);
+INSERT INTO t (k, at) VALUES (6,'0000-00-00');
+SELECT * FROM t;

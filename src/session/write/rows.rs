@@ -19,7 +19,23 @@ pub(super) type Row = Vec<Option<Vec<u8>>>;
 /// The expression that reads a column without losing digits.
 pub(super) fn exact_column(column: &Column) -> String {
     let name = quote::name(&column.name);
-    if matches!(column.base_type(), "float" | "double") { format!("CAST({name} AS DOUBLE)") } else { name }
+    match column.base_type() {
+        "float" | "double" => format!("CAST({name} AS DOUBLE)"),
+        // Local time is ambiguous in the hour when the clocks go back.
+        "timestamp" => format!("UNIX_TIMESTAMP({name})"),
+        _ => name,
+    }
+}
+
+/// SQL for a cell that [`exact_column`] read.
+fn exact_literal(column: &Column, cell: Option<&[u8]>) -> String {
+    if column.base_type() != "timestamp" {
+        return literal(cell, column.kind());
+    }
+    match literal(cell, Kind::Int) {
+        zero if zero.bytes().all(|byte| byte == b'0' || byte == b'.') => "0".to_owned(),
+        seconds => format!("FROM_UNIXTIME({seconds})"),
+    }
 }
 
 pub(super) fn cell(value: &Value, kind: &Type) -> Option<Vec<u8>> {
@@ -30,7 +46,7 @@ pub(super) fn cell(value: &Value, kind: &Type) -> Option<Vec<u8>> {
 }
 
 /// SQL for a cell of this kind, valid under every character set and `sql_mode`.
-pub(super) fn literal(cell: Option<&[u8]>, kind: Kind) -> String {
+fn literal(cell: Option<&[u8]>, kind: Kind) -> String {
     let Some(bytes) = cell else { return "NULL".to_owned() };
     let text = String::from_utf8_lossy(bytes);
     match kind {
@@ -77,7 +93,7 @@ impl Session {
 /// `(a, b)` for these columns of a row.
 pub(super) fn tuple(table: &Table, columns: &[usize], row: &Row) -> String {
     let cells: Vec<String> =
-        columns.iter().map(|at| literal(row[*at].as_deref(), table.columns[*at].kind())).collect();
+        columns.iter().map(|at| exact_literal(&table.columns[*at], row[*at].as_deref())).collect();
     format!("({})", cells.join(","))
 }
 
@@ -154,7 +170,7 @@ impl Target<'_> {
                     quote::name(&column.name),
                     literal(cell, Kind::Binary)
                 ),
-                kind => format!("{} <=> {}", quote::name(&column.name), literal(cell, kind)),
+                _ => format!("{} <=> {}", quote::name(&column.name), exact_literal(column, cell)),
             }
         };
         let delete = |row: &&Row| {

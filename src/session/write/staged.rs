@@ -33,12 +33,13 @@ struct Rehearsal {
     aftermath: Aftermath,
 }
 
-/// Stored rows go back in unchanged, whatever the session's mode would make of them.
+/// Stored rows go back in unchanged, whatever the session's mode and time zone would make of them.
 fn for_stored_rows(settings: Settings) -> Settings {
     let utf8 = ["character_set_client", "character_set_results"]
         .into_iter()
         .fold(settings, |settings, name| settings.with(name, Setting::text("utf8mb4")));
     utf8.with("sql_mode", Setting::text("ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO"))
+        .with("time_zone", Setting::text("+00:00"))
         .without("sql_select_limit")
         .without("sql_safe_updates")
 }
@@ -187,14 +188,10 @@ impl Session {
         let create = definition(&mut *home.control().await?, &prototype, &table.name)
             .await?
             .create_temporary(&table.database, &table.name);
-        // The definition's default times are in UTC.
-        let mut link = home
-            .scratch(&stored.changed(|settings| settings.with("time_zone", Setting::text("+00:00"))))
-            .await?;
+        let mut link = home.scratch(&stored).await?;
         link.holds_state = true;
         link.run(create.as_bytes()).await?;
         let rehearsed = async {
-            link.wear(&stored).await?;
             if setup.drops_keys {
                 let drops =
                     table.unique_keys.iter().map(|key| format!("DROP INDEX {}", quote::name(&key.name)));
