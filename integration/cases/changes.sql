@@ -129,3 +129,14 @@ REPLACE INTO t (k, at) VALUES (5,'2024-10-26 18:00:00.25');
 DELETE FROM t WHERE k IN (12, 13);
 INSERT INTO t (k, at) VALUES (6,'0000-00-00');
 SELECT * FROM t;
+-- case: unusual-grouping-is-right-or-refused
+CREATE TABLE t (id INT NOT NULL, a INT, b INT, PRIMARY KEY (id)) PARTITION BY HASH(id) PARTITIONS 8;
+INSERT INTO t VALUES (1, 442, 66422), (2, 1, 3), (3, 2, 7);
+SELECT id FROM t x WHERE b / a = (SELECT MAX(b / a) FROM t y WHERE y.a = x.a);
+-- refused: repeated key in ROLLUP
+SELECT a, b, a AS c, COUNT(*) FROM t GROUP BY a, b, c WITH ROLLUP;
+-- refused: outer query's alias
+SELECT b AS x, (SELECT SUM(x) FROM t) FROM t;
+SET sql_mode = '';
+-- refused: unaggregated column
+SELECT MAX(b), (SELECT COUNT(*) FROM t y WHERE y.b <= x.b) FROM t x WHERE a = 230;

@@ -4,7 +4,7 @@ use super::Binder;
 use super::function::is_rolled_up;
 use super::scope::{Block, Step};
 use super::select::any_value;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::planner::expr::{ColumnId, ColumnSet, Comparison, Expr, Op, columns_of};
 use crate::planner::plan::{JoinKind, Plan, ids};
 
@@ -33,6 +33,17 @@ impl Binder<'_> {
             (std::mem::take(&mut block.group_by), std::mem::take(&mut block.aggregate_inputs));
         let mut plan = block.prepare(plan, keys.iter().chain(inputs.0.iter().map(|(_, expr)| expr)));
         let available = plan.column_set();
+        if rollup && keys.iter().enumerate().any(|(index, key)| keys[..index].contains(key)) {
+            return Err(Error::unsupported("a repeated key in ROLLUP"));
+        }
+        // Over no rows, MySQL makes such a subquery NULL without running it.
+        let reads_a_row = |step: &Step| {
+            matches!(step, Step::Subquery { .. })
+                && step.inputs().into_iter().any(|id| available.contains(&id))
+        };
+        if keys.is_empty() && block.steps.iter().any(reads_a_row) {
+            return Err(Error::unsupported("a subquery that reads an unaggregated column without GROUP BY"));
+        }
 
         // ROLLUP groups each row once per level, with the keys beyond that level set to NULL.
         let level = rollup.then(|| columns.fresh());

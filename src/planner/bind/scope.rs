@@ -167,6 +167,10 @@ impl Binder<'_> {
                     self.note_qualifier(reference, qualifiers);
                     return Ok(id.into());
                 }
+                // Which block owns such an aggregate depends on the alias, not on the columns behind it.
+                (None, Some(_)) if self.blocks[depth + 1..].iter().any(|inner| inner.in_aggregate) => {
+                    return Err(Error::unsupported("an aggregate of an outer query's alias"));
+                }
                 (None, Some(item)) => return Ok(item),
                 (None, None) => {}
             }
