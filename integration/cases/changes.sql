@@ -133,7 +133,8 @@ SELECT * FROM t;
 CREATE TABLE t (id INT NOT NULL, a INT, b INT, PRIMARY KEY (id)) PARTITION BY HASH(id) PARTITIONS 8;
 INSERT INTO t VALUES (1, 442, 66422), (2, 1, 3), (3, 2, 7);
 SELECT id FROM t x WHERE b / a = (SELECT MAX(b / a) FROM t y WHERE y.a = x.a);
--- refused: repeated key in ROLLUP
+SELECT a, COUNT(*) FROM t GROUP BY a, a WITH ROLLUP;
+-- refused: repeated under another name
 SELECT a, b, a AS c, COUNT(*) FROM t GROUP BY a, b, c WITH ROLLUP;
 -- refused: outer query's alias
 SELECT b AS x, (SELECT SUM(x) FROM t) FROM t;

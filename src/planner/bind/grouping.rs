@@ -33,9 +33,7 @@ impl Binder<'_> {
             (std::mem::take(&mut block.group_by), std::mem::take(&mut block.aggregate_inputs));
         let mut plan = block.prepare(plan, keys.iter().chain(inputs.0.iter().map(|(_, expr)| expr)));
         let available = plan.column_set();
-        if rollup && keys.iter().enumerate().any(|(index, key)| keys[..index].contains(key)) {
-            return Err(Error::unsupported("a repeated key in ROLLUP"));
-        }
+
         // Over no rows, MySQL makes such a subquery NULL without running it.
         let reads_a_row = |step: &Step| {
             matches!(step, Step::Subquery { .. })

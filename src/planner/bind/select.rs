@@ -28,9 +28,15 @@ impl<'a> Binder<'a> {
             binder.block().literals = (!keys.is_empty()).then(Default::default);
             binder.select_list(select)?;
             binder.block().clause = Clause::GroupBy;
-            for key in keys {
-                let key = binder.key(key)?;
-                binder.block().group_by.push(key);
+            for written in &keys {
+                let key = binder.key(written)?;
+                let bound = &mut binder.block().group_by;
+                // MySQL rolls up an alias apart from the expression that it names.
+                if rollup && bound.iter().zip(&keys).any(|(earlier, text)| *earlier == key && text != written)
+                {
+                    return Err(Error::unsupported("a ROLLUP key repeated under another name"));
+                }
+                bound.push(key);
             }
             binder.block().clause = Clause::Having;
             let having = select.having.as_ref().map(|condition| binder.expr(condition)).transpose()?;
